@@ -1,0 +1,1 @@
+"""The rules, free of I/O, clocks and threads: `now` is always an argument."""

@@ -1,0 +1,33 @@
+"""One spelling for each JSON value, so that equal documents have equal fingerprints."""
+
+import msgspec
+
+# Longer whole numbers stay in exponent form, or `1e999999` would grow into a megabyte.
+_MOST_DIGITS_SPELLED_OUT = 64
+
+
+def _exact_number(text: str) -> int | msgspec.Raw:
+    """Respell a number with a point or an exponent. A float would round it."""
+    mantissa, _, exponent = text.lower().partition("e")
+    whole, _, fraction = mantissa.partition(".")
+    digits = (whole + fraction).lstrip("-0")
+    significant = digits.rstrip("0")
+    if not significant:
+        return 0
+    power = int(exponent or 0) - len(fraction) + len(digits) - len(significant)
+    sign = "-" if text[0] == "-" else ""
+    if 0 <= power <= _MOST_DIGITS_SPELLED_OUT:
+        return msgspec.Raw(f"{sign}{significant}{'0' * power}")
+    return msgspec.Raw(f"{sign}{significant}e{power}")
+
+
+_decode = msgspec.json.Decoder(float_hook=_exact_number).decode
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+def canonical_json(document: bytes) -> bytes:
+    """The canonical spelling of `document`, or `document` itself if it does not parse."""
+    try:
+        return _encode(_decode(document))
+    except (ValueError, RecursionError):
+        return document

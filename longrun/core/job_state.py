@@ -1,0 +1,71 @@
+"""The job state machine. Nothing changes a job's state unless `TRANSITIONS` allows it."""
+
+from enum import StrEnum
+
+
+class State(StrEnum):
+    """What a store records. The values are part of the stored format."""
+
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    TOO_LARGE = "too_large"
+    TIMED_OUT = "timed_out"
+    CANCELLED = "cancelled"
+    INTERRUPTED = "interrupted"
+    EXPIRED = "expired"
+    FORGOTTEN = "forgotten"
+
+
+class Status(StrEnum):
+    """What a caller is told."""
+
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+
+
+_WORK_ENDS = {
+    State.COMPLETED: "answers below 400",
+    State.FAILED: "answers 400 or above",
+    State.CRASHED: "raises",
+    State.TOO_LARGE: "answers too much",
+    State.TIMED_OUT: "stops at its timeout",
+    State.CANCELLED: "stops when asked",
+}
+_EXPIRES = {State.EXPIRED: "keep ends, or evicted"}
+
+# From each state: the states that may follow, and why.
+TRANSITIONS: dict[State, dict[State, str]] = {
+    State.RUNNING: {
+        **_WORK_ENDS,
+        State.INTERRUPTED: "lease lapses, or drain ends",
+        State.FORGOTTEN: "withdrawn before it starts",
+    },
+    # Its process may only have been paused, and then the true outcome wins.
+    State.INTERRUPTED: {**_WORK_ENDS, **_EXPIRES, State.FORGOTTEN: "withdrawn before it starts"},
+    **dict.fromkeys(_WORK_ENDS, _EXPIRES),
+    State.EXPIRED: {State.FORGOTTEN: "remember ends"},
+    State.FORGOTTEN: {},
+}
+
+STATUS_OF: dict[State, Status] = {
+    State.RUNNING: Status.RUNNING,
+    State.COMPLETED: Status.COMPLETED,
+    State.FAILED: Status.FAILED,
+    State.CRASHED: Status.FAILED,
+    State.TOO_LARGE: Status.FAILED,
+    State.TIMED_OUT: Status.FAILED,
+    State.INTERRUPTED: Status.FAILED,
+    State.CANCELLED: Status.CANCELLED,
+    State.EXPIRED: Status.EXPIRED,
+}
+
+# Python 3.11 takes 40 ns to find a member on its enum, and these are tested on every request.
+RUNNING = State.RUNNING
+COMPLETED = State.COMPLETED
+EXPIRED = State.EXPIRED
+FORGOTTEN = State.FORGOTTEN

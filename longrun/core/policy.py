@@ -1,0 +1,161 @@
+"""What an app declares: kinds of job, rate limits and shared pools."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from longrun.core import checks
+from longrun.core.caller import Caller
+from longrun.core.checks import Duration
+from longrun.core.errors import ConfigError
+from longrun.core.patterns import Pattern, parse_patterns
+from longrun.core.rates import parse_rate
+from longrun.core.token_bucket import Rate
+
+
+class Kind:
+    """A class of jobs that share a cap and a lifetime.
+
+    Args:
+        max_running: How many an account may run at once, over all processes.
+        keep: How long an answer is kept after its job ends.
+        remember: How much longer the job and its key are known. After that, the key runs again.
+        cancellable: Whether callers may stop a job. Leave it off where half the work does harm.
+        timeout: When to stop a job that is still running.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        max_running: int = 100,
+        keep: Duration = 3600,
+        remember: Duration = 86400,
+        cancellable: bool = False,
+        timeout: Duration | None = None,
+    ) -> None:
+        self.name = checks.name("a Kind's name", name)
+        self.max_running = checks.count("max_running", max_running)
+        self.keep = checks.seconds("keep", keep)
+        self.remember = checks.seconds("remember", remember, may_be_zero=True)
+        self.cancellable = checks.flag("cancellable", cancellable)
+        self.timeout = None if timeout is None else checks.seconds("timeout", timeout)
+
+    def __repr__(self) -> str:
+        return f"Kind({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Kind) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
+class Limit:
+    """A token bucket for each credential, account or address.
+
+    Args:
+        rate: Such as "5/minute"; or a function from the `Caller` (`None` for a stranger) to a
+            rate, or to `None` for no limit.
+        per: "credential", "account" or "ip"; or a function from the request to the name of its
+            bucket, or to `None` for no limit.
+        on: The patterns that share the bucket. By default, every request.
+        exempt: Patterns to leave out.
+        burst: The size of the bucket, where it differs from the rate's count.
+        refill: "smooth" returns tokens one by one, "window" all together.
+        cost: The tokens that one request takes.
+        name: Names the bucket. Limits of one name share it.
+    """
+
+    def __init__(
+        self,
+        rate: str | Callable[[Caller | None], str | None],
+        *,
+        per: str | Callable[[Any], object] = "credential",
+        on: str | Iterable[str] | None = None,
+        exempt: str | Iterable[str] = (),
+        burst: int | None = None,
+        refill: str = "smooth",
+        cost: int = 1,
+        name: str | None = None,
+    ) -> None:
+        self.rate = rate
+        self.per = (
+            per if callable(per) else checks.choice("per", per, "credential", "account", "ip")
+        )
+        self.on = () if on is None else _some_patterns(on)
+        self.exempt = parse_patterns("exempt", exempt)
+        self.burst = None if burst is None else checks.count("burst", burst)
+        self.refill = checks.choice("refill", refill, "smooth", "window")
+        self.cost = checks.count("cost", cost)
+        self.fixed_rate = None if callable(rate) else self._parse(rate)
+        self.needs_caller = callable(rate) or self.per in ("credential", "account")
+        if name is not None:
+            self.name = checks.name("a Limit's name", name)
+        elif self.fixed_rate is None or callable(per):
+            raise ConfigError("a Limit whose rate or per is a function needs name='...' as well")
+        else:
+            count, period = self.fixed_rate.count, self.fixed_rate.period
+            self.name = f"{count}/{period:.12g}s per {self.per}{_on(self.on)}"
+
+    def __repr__(self) -> str:
+        return f"<Limit {self.name}>"
+
+    def rate_for(self, caller: Caller | None) -> Rate | None:
+        if not callable(self.rate):
+            return self.fixed_rate
+        chosen = self.rate(caller)
+        return None if chosen is None else self._parse(chosen)
+
+    def _parse(self, text: object) -> Rate:
+        if not isinstance(text, str):
+            raise ConfigError(f"rate must be text such as '5/minute', not {text!r}")
+        rate = parse_rate(text, self.burst, window=self.refill == "window")
+        check_cost(self.cost, rate)
+        return rate
+
+
+class Capacity:
+    """A pool of slots that all accounts share. A request holds one until its work ends.
+
+    Args:
+        on: The patterns that share the pool, job routes or not.
+        error: The `error` of the 429 that a full pool answers.
+        retry_after: Its `Retry-After`.
+    """
+
+    def __init__(
+        self,
+        slots: int,
+        *,
+        on: str | Iterable[str],
+        error: str = "capacity_busy",
+        retry_after: Duration = 10,
+    ) -> None:
+        self.slots = checks.count("slots", slots)
+        self.on = _some_patterns(on)
+        self.error = checks.name("error", error)
+        self.retry_after = checks.whole_seconds("retry_after", retry_after)
+        # Without `slots`, so that processes still share the pool while a deploy resizes it.
+        self.name = f"{self.error}{_on(self.on)}"
+
+    def __repr__(self) -> str:
+        return f"<Capacity of {self.slots}: {self.name}>"
+
+
+def check_cost(cost: object, rate: Rate) -> None:
+    if checks.count("cost", cost) > rate.size:
+        raise ConfigError(
+            f"cost={cost} could never be paid from a bucket of {rate.size}: "
+            "lower the cost, or raise the rate or burst"
+        )
+
+
+def _some_patterns(on: object) -> tuple[Pattern, ...]:
+    patterns = parse_patterns("on", on)
+    if not patterns:
+        raise ConfigError("on must name at least one pattern; '/*' is every request")
+    return patterns
+
+
+def _on(patterns: tuple[Pattern, ...]) -> str:
+    return f" on {', '.join(sorted(set(map(str, patterns))))}" if patterns else ""
