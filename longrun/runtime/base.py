@@ -1,0 +1,124 @@
+"""The few things that a flow needs from asyncio, trio or threads."""
+
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import copy_context
+from typing import Any, Protocol, TypeVar
+
+from longrun.runtime.timers import Timers
+from longrun.runtime.workers import WORKERS
+
+T = TypeVar("T")
+Flow = Coroutine[Any, Any, T]
+
+
+class Nap(Protocol):
+    """One sleep of one task or thread."""
+
+    def wake(self) -> None:
+        """End the sleep: from any thread, any number of times, before or after it begins."""
+
+    def sleep(self) -> Awaitable[object]: ...
+
+
+class Signal:
+    """Something that happens once, and that any runtime can wait for."""
+
+    __slots__ = ("is_set", "sleepers")
+
+    def __init__(self) -> None:
+        self.is_set = False
+        self.sleepers: set[Nap] = set()
+
+    def set(self) -> None:
+        self.is_set = True
+        while self.sleepers:
+            try:
+                self.sleepers.pop().wake()
+            except KeyError:  # The last sleeper left on another thread.
+                return
+
+
+class DeadlinePassed(Exception):
+    """What `Runtime.within` waited for took too long."""
+
+
+class Runtime(ABC):
+    """An event loop, or plain threads. Only the first ever suspends a flow."""
+
+    suspends = True
+
+    @property
+    def closed(self) -> bool:
+        """Whether nothing will run on it again."""
+        return False
+
+    @property
+    def stalled(self) -> bool:
+        """Whether its tasks would stand still while the current thread waits for them."""
+        return False
+
+    @abstractmethod
+    def nap(self) -> Nap: ...
+
+    @abstractmethod
+    def spawn(self, flow: Flow[None], linger: float = 0.0) -> Callable[[], object]:
+        """Run `flow` apart from the caller, in a copy of its context; return how to abort it.
+
+        An event loop that is being shut down gives it `linger` seconds to finish.
+        """
+
+    @abstractmethod
+    def soon(self, callback: Callable[[], object]) -> None:
+        """Have `callback` called where this runtime's objects may be touched, from any thread."""
+
+    @abstractmethod
+    def let_others_run(self) -> Awaitable[None]: ...
+
+    @abstractmethod
+    async def within(self, timers: Timers, deadline: float, work: Awaitable[T]) -> T:
+        """Await `work`, or raise `DeadlinePassed`. A thread cannot be interrupted, and waits."""
+
+    @abstractmethod
+    async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
+        """Wait until the socket can be read or written, or `timeout` real seconds have passed."""
+
+    def was_aborted(self, error: BaseException) -> bool:
+        """Whether `error` is the current task being cancelled from outside."""
+        return False
+
+    async def call(self, function: Callable[..., T], *args: object) -> T:
+        """Call something that blocks, without holding up other tasks."""
+        nap, context = self.nap(), copy_context()
+        results: list[T] = []
+        errors: list[BaseException] = []
+
+        def work() -> None:
+            try:
+                results.append(context.run(function, *args))
+            except BaseException as error:
+                errors.append(error)
+            nap.wake()
+
+        WORKERS.submit(work)
+        await nap.sleep()
+        if errors:
+            raise errors.pop()
+        return results[0]
+
+    async def wait(self, signal: Signal, *deadlines: tuple[Timers, float]) -> None:
+        """Sleep until the signal is set, or until the first of the deadlines."""
+        nap = self.nap()
+        signal.sleepers.add(nap)
+        alarms = [(timers, timers.call_at(deadline, nap.wake)) for timers, deadline in deadlines]
+        try:
+            if not signal.is_set:
+                await nap.sleep()
+        finally:
+            signal.sleepers.discard(nap)
+            for timers, alarm in alarms:
+                timers.cancel(alarm)
+
+    async def sleep(self, timers: Timers, seconds: float) -> None:
+        await self.wait(Signal(), (timers, timers.now() + seconds))

@@ -1,0 +1,35 @@
+"""The one source of time."""
+
+import datetime
+import time
+from collections.abc import Callable
+from types import BuiltinFunctionType
+
+from longrun.runtime.timers import REAL_TIMERS, Timers
+
+
+class Clock:
+    """Three kinds of time, which a test or a simulation can replace one by one.
+
+    Attributes:
+        now: Epoch seconds, for expiry and refill.
+        waits: Monotonic time, for waits and timeouts.
+        real: Monotonic time that stays real in a test, for leases and `grace`. That is why a
+            live job keeps its lease however far the other two jump.
+    """
+
+    def __init__(self, now: Callable[[], float], waits: Timers, real: Timers) -> None:
+        self.now = now
+        self.waits = waits
+        self.real = real
+
+
+def _wall_time() -> float:
+    read: Callable[[], float] = time.time
+    # Near the top of a thread's stack freezegun's `time` tells the real time; its `now` never does.
+    if type(read) is not BuiltinFunctionType and read.__module__ == "freezegun.api":
+        return datetime.datetime.now(datetime.UTC).timestamp()
+    return read()
+
+
+SYSTEM_CLOCK = Clock(_wall_time, REAL_TIMERS, REAL_TIMERS)

@@ -1,0 +1,129 @@
+"""The asyncio runtime. It uses the loop directly, since anyio's tasks cost five times as much."""
+
+import asyncio
+import socket
+import types
+from collections import deque
+from collections.abc import Awaitable, Callable, Generator
+from functools import partial
+from typing import Any, TypeVar
+
+from longrun.runtime.base import DeadlinePassed, Flow, Runtime
+from longrun.runtime.timers import REAL_TIMERS, Timers
+
+T = TypeVar("T")
+
+
+class _LingeringTask(asyncio.Task[None]):
+    """A task that gets time to finish when `asyncio.run` cancels all that is left."""
+
+    linger = 0.0
+
+    def cancel(self, msg: Any = None) -> bool:
+        loop = self.get_loop()
+        # Every other cancellation comes from inside the running loop.
+        if loop.is_running() or not self.linger or self.done():
+            return super().cancel(msg)
+        abort = partial(loop.call_soon_threadsafe, self.cancel)
+        timer = REAL_TIMERS.call_at(REAL_TIMERS.now() + self.linger, abort)
+        self.add_done_callback(lambda _: REAL_TIMERS.cancel(timer))
+        return True
+
+
+class _AsyncioNap:
+    __slots__ = ("_future", "_runtime")
+
+    def __init__(self, runtime: "AsyncioRuntime") -> None:
+        self._runtime = runtime
+        self._future: asyncio.Future[None] = runtime.loop.create_future()
+
+    def wake(self) -> None:
+        if asyncio._get_running_loop() is self._runtime.loop:
+            self.wake_on_loop()
+        else:
+            self._runtime.soon(self.wake_on_loop)
+
+    def wake_on_loop(self) -> None:
+        if not self._future.done():
+            self._future.set_result(None)
+
+    def sleep(self) -> Awaitable[None]:
+        return self._future
+
+
+class AsyncioRuntime(Runtime):
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self._inbox: deque[Callable[[], object]] = deque()
+        self._inbox_announced = False
+
+    @property
+    def closed(self) -> bool:
+        return self.loop.is_closed()
+
+    @property
+    def stalled(self) -> bool:
+        return not self.loop.is_running() or asyncio._get_running_loop() is self.loop
+
+    def nap(self) -> _AsyncioNap:
+        return _AsyncioNap(self)
+
+    def spawn(self, flow: Flow[None], linger: float = 0.0) -> Callable[[], object]:
+        task = _LingeringTask(flow, loop=self.loop, name="longrun")
+        task.linger = linger
+        return task.cancel
+
+    def soon(self, callback: Callable[[], object]) -> None:
+        # Waking the loop is a system call, so a burst of callbacks shares one.
+        self._inbox.append(callback)
+        if not self._inbox_announced:
+            self._inbox_announced = True
+            try:
+                self.loop.call_soon_threadsafe(self._empty_inbox)
+            except RuntimeError:  # The loop has closed, and its tasks with it.
+                self._inbox.clear()
+
+    def _empty_inbox(self) -> None:
+        self._inbox_announced = False
+        while self._inbox:
+            self._inbox.popleft()()
+
+    @types.coroutine
+    def let_others_run(self) -> Generator[None, None, None]:
+        yield
+
+    async def within(self, timers: Timers, deadline: float, work: Awaitable[T]) -> T:
+        task = asyncio.current_task(self.loop)
+        assert task is not None
+        waiting, rang = True, False
+
+        def ring() -> None:
+            nonlocal rang
+            rang = waiting and task.cancel()
+
+        timer = timers.call_at(deadline, partial(self.soon, ring))
+        try:
+            return await work
+        except asyncio.CancelledError:
+            if rang and not task.uncancel():
+                raise DeadlinePassed from None
+            raise
+        finally:
+            waiting = False
+            timers.cancel(timer)
+
+    async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
+        loop, nap, descriptor = self.loop, _AsyncioNap(self), sock.fileno()
+        (loop.add_writer if to_write else loop.add_reader)(descriptor, nap.wake_on_loop)
+        timer = REAL_TIMERS.call_at(REAL_TIMERS.now() + timeout, nap.wake)
+        try:
+            await nap.sleep()
+        finally:
+            REAL_TIMERS.cancel(timer)
+            (loop.remove_writer if to_write else loop.remove_reader)(descriptor)
+
+    def was_aborted(self, error: BaseException) -> bool:
+        if not isinstance(error, asyncio.CancelledError):
+            return False
+        task = asyncio.current_task(self.loop)
+        return task is not None and task.cancelling() > 0

@@ -1,0 +1,81 @@
+"""The runtime of WSGI and of the sync classes. It blocks, so its flows need no event loop."""
+
+import select
+import socket
+import threading
+from collections.abc import Awaitable, Callable
+from contextvars import copy_context
+from functools import partial
+from typing import TypeVar
+
+from longrun.runtime.base import Flow, Runtime
+from longrun.runtime.timers import Timers
+from longrun.runtime.workers import WORKERS
+
+T = TypeVar("T")
+
+
+def run_blocking(flow: Flow[T]) -> T:
+    """Run a flow that was given `THREADS` as its runtime."""
+    try:
+        flow.send(None)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    flow.close()
+    raise RuntimeError("async code was awaited where no event loop runs it")
+
+
+class _ThreadNap:
+    __slots__ = ("_bell",)
+
+    def __init__(self) -> None:
+        self._bell = threading.Lock()
+        self._bell.acquire()
+
+    def wake(self) -> None:
+        try:
+            self._bell.release()
+        except RuntimeError:  # Woken already.
+            pass
+
+    async def sleep(self) -> None:
+        self._bell.acquire()
+
+
+class ThreadRuntime(Runtime):
+    suspends = False
+
+    def nap(self) -> _ThreadNap:
+        return _ThreadNap()
+
+    def spawn(self, flow: Flow[None], linger: float = 0.0) -> Callable[[], object]:
+        WORKERS.submit(partial(copy_context().run, run_blocking, flow))
+        return _cannot_abort
+
+    def soon(self, callback: Callable[[], object]) -> None:
+        callback()
+
+    async def let_others_run(self) -> None:
+        pass
+
+    async def within(self, timers: Timers, deadline: float, work: Awaitable[T]) -> T:
+        return await work
+
+    async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
+        if hasattr(select, "poll"):  # `select` fails on descriptors above 1023.
+            poller = select.poll()
+            poller.register(sock, select.POLLOUT if to_write else select.POLLIN)
+            poller.poll(timeout * 1000)
+        else:
+            select.select([] if to_write else [sock], [sock] if to_write else [], [], timeout)
+
+    async def call(self, function: Callable[..., T], *args: object) -> T:
+        return function(*args)
+
+
+def _cannot_abort() -> None:
+    """A thread stops only when its work agrees to."""
+
+
+THREADS = ThreadRuntime()
