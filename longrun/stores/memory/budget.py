@@ -1,0 +1,85 @@
+"""The memory store's budget: what it holds in all, and which account should give some up."""
+
+from collections.abc import Callable
+
+from sortedcontainers import SortedList
+
+from longrun.core.record import Answer
+from longrun.stores.memory.account import Account
+
+# What CPython spends on each, with their entries in every index.
+RECORD_BYTES = 800
+ACCOUNT_BYTES = 1600
+_ANSWER_BYTES = 400
+_HEADER_BYTES = 130
+
+_MOST_UNRANKED = 256
+
+
+def weigh(answer: Answer | None) -> int:
+    if answer is None:
+        return _ANSWER_BYTES
+    weight = _ANSWER_BYTES + len(answer.body)
+    for name, value in answer.headers:
+        weight += _HEADER_BYTES + len(name) + len(value)
+    return weight
+
+
+class Ranking:
+    """Accounts by weight. Changes are sorted in by the batch, since most are never asked about."""
+
+    def __init__(self, weight_of: Callable[[Account], int]) -> None:
+        self._weight_of = weight_of
+        self._ranked: SortedList[tuple[int, int, Account]] = SortedList()
+        self._entries: dict[Account, tuple[int, int, Account]] = {}
+        self._changed: dict[Account, None] = {}
+        self._ranked_so_far = 0  # Breaks ties the same way in every run.
+
+    def touch(self, account: Account) -> None:
+        self._changed[account] = None
+        if len(self._changed) > _MOST_UNRANKED:
+            self._rank()
+
+    def heaviest(self, but: Account | None = None) -> Account | None:
+        self._rank()
+        return next((entry[2] for entry in reversed(self._ranked) if entry[2] is not but), None)
+
+    def _rank(self) -> None:
+        for account in self._changed:
+            if account in self._entries:
+                self._ranked.remove(self._entries.pop(account))
+            if weight := self._weight_of(account):
+                self._ranked_so_far += 1
+                self._entries[account] = (weight, self._ranked_so_far, account)
+                self._ranked.add(self._entries[account])
+        self._changed.clear()
+
+
+class Budget:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.used = 0
+        self.pinned = 0  # The part of `used` that never goes early: keys and running jobs.
+        self.by_answers = Ranking(lambda account: account.answer_bytes)
+        self.by_keyless = Ranking(lambda account: len(account.keyless))
+
+    def admits_job_of(self, account: Account | None) -> bool:
+        """An account may pin only as much as stays free, so a flood leaves room for the rest."""
+        free = self.size - self.pinned - RECORD_BYTES
+        return free >= ((account and account.pinned_bytes) or ACCOUNT_BYTES)
+
+    def pin(self, account: Account) -> None:
+        weight = RECORD_BYTES if account.pinned_bytes else RECORD_BYTES + ACCOUNT_BYTES
+        account.pinned_bytes += weight
+        self.pinned += weight
+
+    def unpin(self, account: Account) -> None:
+        is_last = account.pinned_bytes == RECORD_BYTES + ACCOUNT_BYTES
+        weight = account.pinned_bytes if is_last else RECORD_BYTES
+        account.pinned_bytes -= weight
+        self.pinned -= weight
+
+    def charge_answer(self, account: Account, weight: int) -> None:
+        account.answer_bytes += weight
+        self.used += weight
+        self.by_answers.touch(account)

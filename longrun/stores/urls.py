@@ -1,0 +1,62 @@
+"""From a store's URL to the store. No error repeats the URL, which may hold a password."""
+
+import re
+from urllib.parse import parse_qsl, unquote
+
+from longrun.core.errors import ConfigError, MissingExtra
+from longrun.stores.memory import MemoryStore
+from longrun.stores.protocol import Store
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+]{0,19})://(.*)", re.DOTALL)
+_CHOICES = (
+    "'memory://', 'sqlite:///file.db', 'redis://host', 'rediss://host' or 'redis+cluster://host'"
+)
+
+
+def open_store(store: str | Store, *, create: bool = True) -> Store:
+    """The store that a URL names. With `create=False`, a SQLite file must exist already."""
+    if isinstance(store, Store):
+        return store
+    match = _URL.fullmatch(store.strip()) if isinstance(store, str) else None
+    if match is None:
+        raise ConfigError(f"store must be a store object, or a URL such as {_CHOICES}")
+    scheme, rest = match[1].lower().replace("valkey", "redis"), match[2]
+    location, _, query = rest.partition("?")
+    if scheme == "memory":
+        return _memory(location, query)
+    if scheme in ("sqlite", "sqlite3"):
+        return _sqlite(location, query, create)
+    if scheme in ("redis", "rediss", "redis+cluster", "rediss+cluster"):
+        return _redis(f"{scheme}://{rest}")
+    raise ConfigError(f"store has the unknown scheme {scheme!r}: use {_CHOICES}")
+
+
+def _memory(location: str, query: str) -> Store:
+    options = dict(parse_qsl(query, keep_blank_values=True))
+    size = options.pop("max_bytes", None)
+    if location.strip("/") or options:
+        unknown = f", not {next(iter(options))!r}" if options else ""
+        raise ConfigError(f"store 'memory://' takes no path, and only ?max_bytes=N{unknown}")
+    if size is None:
+        return MemoryStore()
+    if not re.fullmatch(r"[0-9](_?[0-9]){0,17}", size.strip()):
+        raise ConfigError(f"max_bytes in the store's URL must be a number of bytes, not {size!r}")
+    return MemoryStore(int(size))
+
+
+def _sqlite(location: str, query: str, create: bool) -> Store:
+    if not location.startswith("/") or query:
+        raise ConfigError(
+            "a SQLite store is 'sqlite:///relative.db' or 'sqlite:////absolute.db', with no options"
+        )
+    from longrun.stores.sqlite import SQLiteStore
+
+    return SQLiteStore(unquote(location[1:]), create=create)
+
+
+def _redis(url: str) -> Store:
+    try:
+        from longrun.stores.redis import RedisStore
+    except ModuleNotFoundError as error:
+        raise MissingExtra("A Redis store", "redis") from error
+    return RedisStore(url)
