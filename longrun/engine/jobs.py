@@ -1,0 +1,127 @@
+"""`Jobs` and `AsyncJobs`: the same flow, on threads or on an event loop."""
+
+import builtins
+from collections.abc import Callable
+from typing import Any, Self, Unpack
+
+from longrun.core.checks import Duration
+from longrun.core.policy import Kind
+from longrun.engine.calls import Calls
+from longrun.engine.engine import Engine
+from longrun.engine.job import Job
+from longrun.engine.settings import JobSettings, Settings
+from longrun.runtime.loops import current_runtime
+from longrun.runtime.threads import THREADS, run_blocking
+from longrun.stores.protocol import Store
+
+Account = str | int
+
+
+class JobService:
+    def __init__(self, store: str | Store, **settings: Unpack[JobSettings]) -> None:
+        self._engine = Engine(store, Settings(**settings))
+        self._calls = Calls(self._engine)
+
+
+class Jobs(JobService):
+    """Runs functions as jobs, each on a thread of its own, under the same rules as HTTP."""
+
+    def run(
+        self,
+        kind: Kind,
+        function: Callable[..., Any],
+        /,
+        *args: Any,
+        account: Account = "default",
+        key: str | None = None,
+        wait: Duration = 75,
+        **kwargs: Any,
+    ) -> Job:
+        """Start `function(*args, **kwargs)`, and return the job when it ends or after `wait`.
+
+        With a `key`, a repeat of the same kind and arguments returns the first job instead.
+
+        Raises:
+            KeyReused: The key was first used with another kind or other arguments.
+            CapacityBusy: The account or the process runs all the jobs that it may.
+            StoreUnavailable: The store did not answer, and nothing was started.
+        """
+        return run_blocking(
+            self._calls.run(THREADS, kind, function, args, kwargs, account, key, wait)
+        )
+
+    def get(self, job_id: str, *, account: Account = "default", wait: Duration = 0) -> Job:
+        """Return a job when it has ended or after `wait`, or raise `JobNotFound`."""
+        return run_blocking(self._calls.get(THREADS, job_id, account, wait))
+
+    def cancel(self, job_id: str, *, account: Account = "default", wait: Duration = 0) -> Job:
+        """Ask a job to stop and then `get` it, or raise `JobNotCancellable`."""
+        return run_blocking(self._calls.get(THREADS, job_id, account, wait, cancel=True))
+
+    def list(self, *, account: Account = "default") -> builtins.list[Job]:
+        """The account's running and kept jobs, newest first, without their results."""
+        return run_blocking(self._calls.list_jobs(THREADS, account))
+
+    def accounts(self) -> builtins.list[str]:
+        """The accounts that have jobs. This looks through the whole store."""
+        return run_blocking(self._engine.session.accounts(THREADS))
+
+    def close(self) -> None:
+        """Give running jobs `drain` seconds, and record the rest as interrupted."""
+        run_blocking(self._engine.shutdown.close(THREADS))
+
+    def __enter__(self) -> Self:
+        run_blocking(self._engine.open(THREADS))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncJobs(JobService):
+    """`Jobs` for asyncio and trio. An async function runs as a task, a plain one on a thread."""
+
+    async def run(
+        self,
+        kind: Kind,
+        function: Callable[..., Any],
+        /,
+        *args: Any,
+        account: Account = "default",
+        key: str | None = None,
+        wait: Duration = 75,
+        **kwargs: Any,
+    ) -> Job:
+        """See `Jobs.run`."""
+        return await self._calls.run(
+            current_runtime(), kind, function, args, kwargs, account, key, wait
+        )
+
+    async def get(self, job_id: str, *, account: Account = "default", wait: Duration = 0) -> Job:
+        """See `Jobs.get`."""
+        return await self._calls.get(current_runtime(), job_id, account, wait)
+
+    async def cancel(self, job_id: str, *, account: Account = "default", wait: Duration = 0) -> Job:
+        """See `Jobs.cancel`."""
+        return await self._calls.get(current_runtime(), job_id, account, wait, cancel=True)
+
+    async def list(self, *, account: Account = "default") -> builtins.list[Job]:
+        """See `Jobs.list`."""
+        return await self._calls.list_jobs(current_runtime(), account)
+
+    async def accounts(self) -> builtins.list[str]:
+        """See `Jobs.accounts`."""
+        return await self._engine.session.accounts(current_runtime())
+
+    async def aclose(self) -> None:
+        """See `Jobs.close`."""
+        await self._engine.shutdown.close(current_runtime())
+
+    close = aclose
+
+    async def __aenter__(self) -> Self:
+        await self._engine.open(current_runtime())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

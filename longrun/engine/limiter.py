@@ -1,0 +1,138 @@
+"""`Limiter` and `AsyncLimiter`: rate limits for code that has no HTTP request."""
+
+import math
+from typing import Self
+
+from longrun.core import checks
+from longrun.core.caller import Caller, identifier
+from longrun.core.checks import Duration
+from longrun.core.errors import ConfigError
+from longrun.core.policy import Limit, check_cost
+from longrun.core.token_bucket import Decision
+from longrun.engine.backlog import Backlog
+from longrun.engine.settings import Settings
+from longrun.engine.tokens import Tokens
+from longrun.runtime.base import Runtime, Signal
+from longrun.runtime.clock import Clock
+from longrun.runtime.loops import current_runtime
+from longrun.runtime.threads import THREADS, run_blocking
+from longrun.stores.protocol import Store
+from longrun.stores.urls import open_store
+
+Subject = str | int
+
+
+class LimitService:
+    def __init__(
+        self, store: str | Store, *, namespace: str = "longrun", clock: Clock | None = None
+    ) -> None:
+        terms = Settings(namespace=namespace, clock=clock).terms
+        self._clock = terms.clock
+        self._session = open_store(store).open(terms)
+        self._tokens = Tokens(self._session, terms.clock, Backlog(terms.clock.real, None))
+        self._take_now = self._tokens.take_now
+
+    def _hit_now(self, limit: Limit, subject: Subject, cost: int | None) -> Decision | None:
+        """The usual case, where nothing needs checking or waiting for."""
+        if self._take_now and type(limit) is Limit and type(subject) is str and subject:
+            rate = limit.fixed_rate
+            if cost is None:
+                cost = limit.cost
+            if rate is not None and type(cost) is int and 0 < cost <= rate.size:
+                return self._take_now(limit.name, subject, rate, cost)
+        return None
+
+    async def _hit(
+        self, runtime: Runtime, limit: Limit, subject: Subject, cost: int | None
+    ) -> Decision:
+        if not isinstance(limit, Limit):
+            raise ConfigError(f"limit must be a Limit, such as Limit('5/minute'), not {limit!r}")
+        subject = identifier("the subject of a limit", subject)
+        rate = limit.fixed_rate or limit.rate_for(Caller(subject))
+        if rate is None:
+            return Decision(True, 0, 0, 0.0, self._clock.now())
+        if cost is not None:
+            check_cost(cost, rate)
+        return await self._tokens.take(runtime, limit.name, subject, rate, cost or limit.cost, True)
+
+    async def _acquire(
+        self,
+        runtime: Runtime,
+        limit: Limit,
+        subject: Subject,
+        cost: int | None,
+        timeout: Duration | None,
+    ) -> Decision:
+        waits = self._clock.waits
+        patience = (
+            math.inf if timeout is None else checks.seconds("timeout", timeout, may_be_zero=True)
+        )
+        deadline = waits.now() + patience
+        while True:
+            asked_at = waits.now()
+            decision = await self._hit(runtime, limit, subject, cost)
+            if decision.allowed or asked_at + decision.retry_after > deadline:
+                return decision
+            await runtime.wait(Signal(), (waits, asked_at + decision.retry_after))
+
+
+class Limiter(LimitService):
+    """Applies a `Limit` to any subject. Its `per`, `on` and `exempt` only name the bucket."""
+
+    def hit(self, limit: Limit, subject: Subject, cost: int | None = None) -> Decision:
+        """Take tokens from the subject's bucket if it has them, and never wait for more."""
+        return self._hit_now(limit, subject, cost) or run_blocking(
+            self._hit(THREADS, limit, subject, cost)
+        )
+
+    def acquire(
+        self,
+        limit: Limit,
+        subject: Subject,
+        cost: int | None = None,
+        *,
+        timeout: Duration | None = None,
+    ) -> Decision:
+        """Wait for tokens and take them. If `timeout` is too short for that, return a refusal."""
+        return run_blocking(self._acquire(THREADS, limit, subject, cost, timeout))
+
+    def close(self) -> None:
+        self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncLimiter(LimitService):
+    """`Limiter` for asyncio and trio."""
+
+    async def hit(self, limit: Limit, subject: Subject, cost: int | None = None) -> Decision:
+        """See `Limiter.hit`."""
+        return self._hit_now(limit, subject, cost) or await self._hit(
+            current_runtime(), limit, subject, cost
+        )
+
+    async def acquire(
+        self,
+        limit: Limit,
+        subject: Subject,
+        cost: int | None = None,
+        *,
+        timeout: Duration | None = None,
+    ) -> Decision:
+        """See `Limiter.acquire`."""
+        return await self._acquire(current_runtime(), limit, subject, cost, timeout)
+
+    async def aclose(self) -> None:
+        await current_runtime().call(self._session.close)
+
+    close = aclose
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

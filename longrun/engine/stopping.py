@@ -1,0 +1,91 @@
+"""Stopping work that is under way: for a cancel, a timeout or the end of a drain.
+
+A sync handler under ASGI is a task that waits for a thread. Cancelling that task would not stop
+the thread: it would free the job's slot too soon, and throw away an answer that was paid for. So
+async code is cancelled only once the thread calls that it was waiting for have ended.
+"""
+
+import sys
+from collections.abc import Awaitable, Iterator
+from contextvars import Context
+from inspect import CO_COROUTINE
+from traceback import walk_stack
+from types import FrameType
+
+from longrun.core.errors import JobCancelled
+from longrun.core.job_state import RUNNING, State
+from longrun.engine.run import CURRENT_RUN, Run
+from longrun.runtime.timers import Timers
+
+_LOOK_EVERY = 0.05
+_THREAD_POOLS = frozenset(
+    {"anyio._backends._asyncio", "asgiref.sync", "concurrent.futures.thread", "trio._threads"}
+)
+
+
+def stop(run: Run, ends_as: State, timers: Timers) -> None:
+    """Ask a run to stop, from any thread. Its next `progress()` raises; async code is cancelled."""
+    if run.stop_as is not None or run.record.state is not RUNNING:
+        return
+    run.stop_as = ends_as
+    if run.is_async:
+        run.runtime.soon(lambda: _cancel_after(_thread_calls(run), run, timers))
+
+
+async def until_stopped(run: Run, work: Awaitable[object], timers: Timers) -> None:
+    """Await async work so that `stop` can cancel it, and return once all of it has ended."""
+    import anyio  # Slow to import, and only a kind that can be stopped needs it.
+
+    try:
+        with anyio.CancelScope() as scope:
+            run.cancel_work = scope.cancel
+            if run.stop_as is not None:
+                scope.cancel()
+            await work
+    finally:
+        while run.stop_as is not None and run.record.state is RUNNING and _thread_calls(run):
+            await run.runtime.sleep(timers, _LOOK_EVERY)
+    if scope.cancelled_caught:
+        raise JobCancelled
+
+
+def _cancel_after(calls: list[Context], run: Run, timers: Timers) -> None:
+    if run.record.state is not RUNNING:
+        return
+    if not calls:
+        if run.cancel_work is not None:
+            run.cancel_work()
+        return
+    # Even if none is left now, one more look gives a finished handler time to answer.
+    current = _thread_calls(run)
+    left = [call for call in calls if any(call is other for other in current)]
+    timers.call_at(
+        timers.now() + _LOOK_EVERY,
+        lambda: run.runtime.soon(lambda: _cancel_after(left, run, timers)),
+    )
+
+
+def _thread_calls(run: Run) -> list[Context]:
+    """The calls that thread pools are making for a run: each has its own copy of its context."""
+    return [
+        context
+        for top in sys._current_frames().values()
+        for frame, _ in walk_stack(top)
+        if frame.f_globals.get("__name__") in _THREAD_POOLS
+        for context in _contexts_in(frame)
+        if context.get(CURRENT_RUN) is run
+    ]
+
+
+def _contexts_in(frame: FrameType) -> Iterator[Context]:
+    if frame.f_code.co_flags & CO_COROUTINE:  # A coroutine, so the event loop's side of the call.
+        return
+    for value in list(frame.f_locals.values()):
+        # A pool holds the context itself, its bound `run`, or a work item with a partial of that.
+        if type(value).__name__ == "_WorkItem":
+            task = getattr(value, "task", None)
+            value = getattr(task[0] if task else value.fn, "func", None)
+        if type(value).__name__ == "builtin_function_or_method":
+            value = value.__self__
+        if type(value) is Context:
+            yield value
