@@ -1,0 +1,70 @@
+"""Slow requests that outlive proxies: jobs, idempotency keys and rate limits for ASGI and WSGI."""
+
+from longrun.core.caller import Caller
+from longrun.core.errors import (
+    CapacityBusy,
+    ConfigError,
+    InvalidKey,
+    JobCancelled,
+    JobNotCancellable,
+    JobNotFound,
+    KeyReused,
+    LongrunError,
+    MissingExtra,
+    NoResult,
+    ServerBusy,
+    StoreMisconfigured,
+    StoreUnavailable,
+)
+from longrun.core.job_state import Status
+from longrun.core.policy import Capacity, Kind, Limit
+from longrun.core.token_bucket import Decision
+from longrun.engine.job import Job
+from longrun.engine.jobs import AsyncJobs, Jobs
+from longrun.engine.limiter import AsyncLimiter, Limiter
+from longrun.engine.progress import Progress
+from longrun.engine.run import CurrentJob, current_job, progress
+from longrun.engine.settings import JobSettings
+from longrun.http.identity import api_key_header, bearer_token, single_account
+from longrun.http.request import Request
+from longrun.http.routes import HandlerAnswer, Route
+from longrun.http.service import Longrun
+
+__all__ = [
+    "AsyncJobs",
+    "AsyncLimiter",
+    "Caller",
+    "Capacity",
+    "CapacityBusy",
+    "ConfigError",
+    "CurrentJob",
+    "Decision",
+    "HandlerAnswer",
+    "InvalidKey",
+    "Job",
+    "JobCancelled",
+    "JobNotCancellable",
+    "JobNotFound",
+    "JobSettings",
+    "Jobs",
+    "KeyReused",
+    "Kind",
+    "Limit",
+    "Limiter",
+    "Longrun",
+    "LongrunError",
+    "MissingExtra",
+    "NoResult",
+    "Progress",
+    "Request",
+    "Route",
+    "ServerBusy",
+    "Status",
+    "StoreMisconfigured",
+    "StoreUnavailable",
+    "api_key_header",
+    "bearer_token",
+    "current_job",
+    "progress",
+    "single_account",
+]

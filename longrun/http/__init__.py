@@ -1,0 +1,1 @@
+"""The HTTP contract, written once. It knows nothing of ASGI, WSGI or any framework."""

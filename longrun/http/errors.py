@@ -1,0 +1,87 @@
+"""The errors that longrun answers with."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from longrun.core.errors import (
+    CapacityBusy,
+    InvalidKey,
+    KeyReused,
+    PoolBusy,
+    ServerBusy,
+    StoreUnavailable,
+)
+from longrun.core.record import Answer, Header
+
+RETRY_WHEN_UNAVAILABLE = 5
+NO_STORE = (b"cache-control", b"no-store")
+
+
+def json_answer(status: int, fields: object, headers: Sequence[Header] = ()) -> Answer:
+    body = msgspec.json.encode(fields)
+    own = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body)), NO_STORE]
+    return Answer(status, [*own, *headers], body)
+
+
+class HttpError(Exception):
+    """Ends a request with longrun's flat JSON."""
+
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        message: str,
+        *,
+        job_id: str | None = None,
+        retry_after: int | None = None,
+        headers: Sequence[Header] = (),
+    ) -> None:
+        self.status = status
+        self.fields: dict[str, object] = {"error": code, "message": message}
+        self.headers = list(headers)
+        if job_id is not None:
+            self.fields["jobId"] = job_id
+        if retry_after is not None:
+            self.fields["retryAfter"] = retry_after
+            self.headers.append((b"retry-after", b"%d" % retry_after))
+
+    def answer(self) -> Answer:
+        return json_answer(self.status, self.fields, self.headers)
+
+
+ENGINE_ERRORS = (CapacityBusy, InvalidKey, KeyReused, StoreUnavailable)
+
+
+def as_http_error(error: CapacityBusy | InvalidKey | KeyReused | StoreUnavailable) -> HttpError:
+    match error:
+        case InvalidKey():
+            return HttpError(400, "invalid_idempotency_key", str(error))
+        case KeyReused():
+            return HttpError(409, "idempotency_key_reused", str(error))
+        case PoolBusy():
+            return HttpError(429, error.code, str(error), retry_after=error.retry_after)
+        case ServerBusy():
+            return HttpError(503, "server_busy", str(error), retry_after=error.retry_after)
+        case CapacityBusy():
+            return HttpError(429, "job_capacity_busy", str(error), retry_after=error.retry_after)
+    # The cause names hosts and files, so it goes to the log alone.
+    message = "The job store cannot be reached. Send the same request again shortly."
+    return HttpError(503, "store_unavailable", message, retry_after=RETRY_WHEN_UNAVAILABLE)
+
+
+def unknown_caller(identified: bool | None, challenge: str) -> HttpError:
+    if not identified:
+        message = "The credential could not be checked. Nothing was started: try again shortly."
+        return HttpError(503, "identity_unavailable", message, retry_after=RETRY_WHEN_UNAVAILABLE)
+    message = "The request has no credential, or one that is not known. Send a valid one."
+    return HttpError(
+        401, "unauthorized", message, headers=[(b"www-authenticate", challenge.encode())]
+    )
+
+
+def job_not_found() -> HttpError:
+    message = (
+        "This account has no such job. Check the id; a job is forgotten some time after it ends."
+    )
+    return HttpError(404, "job_not_found", message)

@@ -1,0 +1,181 @@
+"""One request, from top to bottom. Both adapters run this and nothing else."""
+
+import os
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from longrun.core.caller import Caller
+from longrun.core.errors import InvalidKey, StoreUnavailable
+from longrun.core.idempotency import KEY_RULE, parse_key
+from longrun.core.job_state import RUNNING, State
+from longrun.core.policy import Capacity
+from longrun.core.record import Answer, Header, Record
+from longrun.engine.engine import Engine
+from longrun.engine.run import Run, Slot
+from longrun.http.addresses import Proxies
+from longrun.http.capture import HOP_BY_HOP, Capture
+from longrun.http.errors import (
+    ENGINE_ERRORS,
+    HttpError,
+    as_http_error,
+    unknown_caller,
+)
+from longrun.http.fingerprint import LARGEST_INLINE_BODY, fingerprint
+from longrun.http.identity import Identifier
+from longrun.http.jobs_api import JobsApi
+from longrun.http.prefer import parse_prefer
+from longrun.http.rate_limits import RateLimits, with_figures
+from longrun.http.replies import Replies
+from longrun.http.request import Request
+from longrun.http.router import Plan
+from longrun.http.routes import Route
+from longrun.http.settings import HttpSettings
+from longrun.http.upload import read_body
+
+_REPLAYED = (b"idempotent-replayed", b"true")
+
+
+class Passage(Struct, gc=False):
+    """The app answers this request itself. The adapter adds `headers`, and releases `slots`."""
+
+    headers: list[Header]
+    slots: Sequence[Slot]
+
+
+class Flow:
+    def __init__(
+        self,
+        engine: Engine,
+        settings: HttpSettings,
+        identifier: Identifier,
+        proxies: Proxies,
+        replies: Replies,
+    ) -> None:
+        self._engine = engine
+        self._settings = settings
+        self._identifier = identifier
+        self._proxies = proxies
+        self._replies = replies
+        self._jobs_api = JobsApi(engine, replies, settings.poll_wait)
+        self._rate_limits = RateLimits(engine, identifier)
+        self._timers = engine.clock.waits
+        # A handler may pass on the answer of another service that runs longrun.
+        self._never_from_handler = HOP_BY_HOP | {replies.id_header, replies.status_header}
+
+    async def handle(self, request: Request, plan: Plan) -> Answer | Passage:
+        if request.method == "OPTIONS" and request.header(b"access-control-request-method"):
+            return Passage([], ())
+        request.proxies, request.caller, request.identified = self._proxies, None, None
+        seen_at = self._timers.now()
+        figures: list[Header] = []
+        try:
+            if plan.limits:
+                figures = await self._rate_limits.apply(request, plan)
+            if plan.route is None and not plan.is_jobs_api:
+                slots = (
+                    await self._engine.pools.hold(request.runtime, plan.pools) if plan.pools else ()
+                )
+                return Passage(figures, slots)
+
+            if request.identified is None:
+                if self._identifier.is_instant:
+                    self._identifier.identify_now(request)
+                else:
+                    await self._identifier.identify(request)
+            if request.caller is None:
+                raise unknown_caller(request.identified, self._identifier.challenge)
+
+            if plan.route is not None:
+                answer = await self._run_job(
+                    request, request.caller, plan.route, plan.pools, seen_at
+                )
+            else:
+                answer = await self._jobs_api.serve(request, request.caller, seen_at)
+        except HttpError as error:
+            answer = error.answer()
+        except ENGINE_ERRORS as error:
+            if isinstance(error, StoreUnavailable):
+                self._engine.backlog.report(error)
+            answer = as_http_error(error).answer()
+        if figures:
+            answer.headers = with_figures(answer.headers, figures)
+        if request.method == "HEAD":
+            answer.body = b""
+        return answer
+
+    async def _run_job(
+        self,
+        request: Request,
+        caller: Caller,
+        route: Route,
+        pools: Sequence[Capacity],
+        seen_at: float,
+    ) -> Answer:
+        engine, settings, runtime, kind = self._engine, self._settings, request.runtime, route.kind
+        key = _key_of(request, route)
+        deadline = seen_at + settings.deadline
+        body = await read_body(request, settings.max_request_bytes, self._timers, deadline)
+        if not key and not caller.credential_digest:
+            sameness = ""  # Nothing can ever repeat this request.
+        elif len(body) <= LARGEST_INLINE_BODY:
+            sameness = fingerprint(request, body, route.vary)
+        else:
+            sameness = await runtime.call(fingerprint, request, body, route.vary)
+
+        prefers = parse_prefer(request.header(b"prefer"))
+        wait = prefers.cut(settings.wait.longest_for(request), by_default=not prefers.respond_async)
+        capture = Capture(engine, request, route, body, self._never_from_handler)
+        trace = _trace_of(request) if engine.emit is not None else None
+        while True:
+            claim = Record(
+                os.urandom(16).hex(), caller.account, kind.name, route.name,
+                caller.credential_digest, key, sameness, kind.cancellable, kind.keep, kind.remember,
+            )  # fmt: skip
+            found = await engine.submit(runtime, claim, kind, capture.work, pools, trace)
+
+            if isinstance(found, Run):
+                grace = min(settings.grace, deadline - self._timers.now())
+                job = await engine.waiter.for_new_job(runtime, found, seen_at + wait, grace)
+                wants_202 = (
+                    prefers.respond_async and prefers.wait is None and not _is_input_error(job)
+                )
+                if job.state is RUNNING or wants_202:
+                    return prefers.applied_to(
+                        self._replies.running(request, job), wait, accepted=True
+                    )
+                return prefers.applied_to(self._replies.ended(job, capture.first_headers), wait)
+
+            if found.state is RUNNING:
+                # A job this young may yet be withdrawn for want of a slot in a pool.
+                young_until = (
+                    engine.clock.real.now() + settings.grace - found.elapsed if pools else 0.0
+                )
+                joined = await engine.waiter.for_job(runtime, found, seen_at + wait, young_until)
+                if joined is None:
+                    continue  # Withdrawn before it started, so the key is free.
+                found = joined
+            is_running = found.state is RUNNING
+            answer = (
+                self._replies.running(request, found) if is_running else self._replies.ended(found)
+            )
+            answer.headers.append(_REPLAYED)
+            return prefers.applied_to(answer, wait, accepted=is_running)
+
+
+def _key_of(request: Request, route: Route) -> str:
+    sent = request.header(b"idempotency-key")
+    if sent is not None:
+        return parse_key(sent.decode("latin-1"))
+    if route.require_key:
+        raise InvalidKey(f"This route needs an Idempotency-Key header: {KEY_RULE}. A UUID will do.")
+    return ""
+
+
+def _is_input_error(job: Record) -> bool:
+    return job.state is State.FAILED and job.answer is not None and job.answer.status < 500
+
+
+def _trace_of(request: Request) -> dict[str, str]:
+    found = ((name, request.header(name.encode())) for name in ("traceparent", "tracestate"))
+    return {name: value.decode("latin-1") for name, value in found if value}

@@ -1,0 +1,160 @@
+"""Who is calling: the ready-made `identify` functions, and how any such function is called."""
+
+import inspect
+import logging
+import re
+import traceback
+from collections.abc import Awaitable, Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from longrun.core.caller import Caller
+from longrun.core.errors import ConfigError
+from longrun.http.request import Request
+from longrun.runtime.timers import Timers
+
+logger = logging.getLogger("longrun")
+
+Identify = Callable[[Request], Caller | Awaitable[Caller | None] | None]
+Lookup = Mapping[str, Any] | Callable[[str], Any]
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+
+_known_caller = lru_cache(maxsize=16384, typed=True)(Caller)  # Saves a digest for each request.
+
+
+class HeaderCredential:
+    """An `identify` that finds a credential in a header, and asks a lookup for its account."""
+
+    def __init__(self, header: str, lookup: Lookup, *, bearer: bool) -> None:
+        if not isinstance(lookup, Mapping) and not callable(lookup):
+            raise ConfigError(
+                "lookup must be a mapping from credential to account, or a function that gives "
+                f"the account or None, not a {type(lookup).__name__}"
+            )
+        self.header = header
+        self.bearer = bearer
+        self.challenge = "Bearer" if bearer else f'ApiKey header="{header}"'
+        self.blocks = not isinstance(lookup, Mapping)
+        self.is_async = is_async(lookup)
+        self._name = header.lower().encode()
+        self._lookup = lookup.get if isinstance(lookup, Mapping) else lookup
+
+    def __call__(self, request: Request) -> Caller | Awaitable[Caller | None] | None:
+        credential = (request.header(self._name) or b"").decode("latin-1").strip()
+        if self.bearer:
+            words = credential.split(None, 1)
+            credential = words[1] if len(words) == 2 and words[0].lower() == "bearer" else ""
+        if not credential:
+            return None
+        account = self._lookup(credential)
+        if account is None:
+            return None
+        if account.__class__ is not str and inspect.isawaitable(account):
+            return _caller_when_known(account, credential)
+        return _known_caller(account, credential)
+
+
+async def _caller_when_known(lookup: Awaitable[Any], credential: str) -> Caller | None:
+    account = await lookup
+    return None if account is None else _known_caller(account, credential)
+
+
+class SingleAccount:
+    blocks = False
+
+    def __init__(self, account: str) -> None:
+        self._caller = Caller(account)
+
+    def __call__(self, request: Request) -> Caller:
+        return self._caller
+
+
+def bearer_token(lookup: Lookup) -> Identify:
+    """Know callers by `Authorization: Bearer <credential>`.
+
+    Args:
+        lookup: A mapping from credential to account; or a function, sync or async, that gives
+            the account or `None`.
+    """
+    return HeaderCredential("Authorization", lookup, bearer=True)
+
+
+def api_key_header(name: str, lookup: Lookup) -> Identify:
+    """Know callers by the credential in the header `name`. `lookup` is as for `bearer_token`."""
+    if not isinstance(name, str) or not HEADER_NAME.fullmatch(name.strip()):
+        raise ConfigError(f"name must be a header's name, such as 'X-API-Key', not {name!r}")
+    return HeaderCredential(name.strip(), lookup, bearer=False)
+
+
+def single_account(account: str = "default") -> Identify:
+    """Treat all callers as one account, for a service without logins."""
+    return SingleAccount(account)
+
+
+def is_async(function: object) -> bool:
+    return (
+        inspect.iscoroutinefunction(function)
+        or inspect.iscoroutinefunction(type(function).__call__)
+        or getattr(function, "is_async", False) is True
+    )
+
+
+class Identifier:
+    """Asks `identify` once for a request, and leaves the outcome on it."""
+
+    def __init__(self, identify: Identify, timers: Timers, deadline: float) -> None:
+        makers: list[object] = [bearer_token, api_key_header, single_account]
+        if not callable(identify) or identify in makers:
+            raise ConfigError(
+                "identify must be a function from a request to a Caller or None, such as "
+                "bearer_token({...}), or single_account() for a service without logins"
+            )
+        self._identify = identify
+        self._timers = timers
+        self._deadline = deadline
+        self.is_async = is_async(identify)
+        self.is_instant = getattr(identify, "blocks", True) is False and not self.is_async
+        self.challenge: str = getattr(identify, "challenge", "Bearer")
+
+    def identify_now(self, request: Request) -> None:
+        try:
+            self._accept(request, self._identify(request))
+        except Exception as error:
+            self._fail(request, error)
+
+    async def identify(self, request: Request) -> None:
+        deadline = self._timers.now() + self._deadline
+        try:
+            self._accept(
+                request, await request.runtime.within(self._timers, deadline, self._ask(request))
+            )
+        except Exception as error:
+            self._fail(request, error)
+
+    async def _ask(self, request: Request) -> object:
+        runtime = request.runtime
+        found = (
+            self._identify(request)
+            if self.is_async
+            else await runtime.call(self._identify, request)
+        )
+        return await found if runtime.suspends and inspect.isawaitable(found) else found
+
+    def _accept(self, request: Request, found: object) -> None:
+        if found is not None and not isinstance(found, Caller):
+            raise TypeError(f"identify must return a Caller or None, not a {type(found).__name__}")
+        request.caller, request.identified = found, True
+
+    def _fail(self, request: Request, error: Exception) -> None:
+        request.identified = False
+        # The error's own text often quotes the credential, as a KeyError's does.
+        text = "".join(traceback.format_exception(error))
+        sent = [
+            word for _, value in request.raw_headers() for word in re.split(rb"[\s;,=]+", value)
+        ]
+        sent += [value.encode() for value in request.query.values()]
+        for word in sorted(
+            {it.decode("latin-1") for it in sent[:500] if len(it) > 3}, key=len, reverse=True
+        ):
+            text = text.replace(word, "***")
+        logger.error("identify failed\n%s", text.rstrip())

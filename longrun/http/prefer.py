@@ -1,0 +1,51 @@
+"""The `Prefer` header of RFC 7240."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from longrun.core.record import Answer
+
+_LONGEST = 4096
+_ELEMENT = re.compile(rb'(?:[^,"]|"(?:[^"\\]|\\.)*+"?)++')
+_PREFERENCE = re.compile(
+    rb'\s*([^\s=;"]+)\s*(?:=\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s;"]*+))\s*)?(?:;|\Z)'
+)
+
+
+class Preferences(NamedTuple):
+    wait: int | None = None
+    respond_async: bool = False
+
+    def cut(self, longest: float, *, by_default: bool) -> float:
+        """How long to hold the request. A caller who names no wait gets all of it or none."""
+        if self.wait is not None:
+            return min(self.wait, longest)
+        return longest if by_default else 0.0
+
+    def applied_to(self, answer: Answer, wait: float, accepted: bool = False) -> Answer:
+        """Add `Preference-Applied`. `accepted` says that the answer is longrun's own 202."""
+        honoured = [b"respond-async"] if self.respond_async and accepted else []
+        if self.wait is not None:
+            honoured.append(b"wait=%d" % wait)
+        if honoured:
+            answer.headers.append((b"preference-applied", b", ".join(honoured)))
+        return answer
+
+
+NO_PREFERENCES = Preferences()
+
+
+def parse_prefer(header: bytes | None) -> Preferences:
+    """The first of a repeated preference counts; what is unknown or malformed is ignored."""
+    return _parse(header) if header and len(header) <= _LONGEST else NO_PREFERENCES
+
+
+@lru_cache(maxsize=256)
+def _parse(header: bytes) -> Preferences:
+    values: dict[bytes, bytes] = {}
+    for element in _ELEMENT.findall(header):
+        if match := _PREFERENCE.match(element):
+            values.setdefault(match[1].lower(), (match[2] or match[3] or b"").replace(b"\\", b""))
+    wait = values.get(b"wait", b"")
+    return Preferences(int(wait) if wait.isdigit() else None, values.get(b"respond-async") == b"")

@@ -1,0 +1,112 @@
+"""Applies a request's rate limits, and words their figures."""
+
+import math
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from functools import lru_cache
+
+from longrun.core.caller import digest
+from longrun.core.policy import Limit
+from longrun.core.record import Header
+from longrun.core.token_bucket import TIME_SLACK, Decision, Rate
+from longrun.engine.engine import Engine
+from longrun.engine.events import Refused
+from longrun.http.addresses import counted_as
+from longrun.http.errors import HttpError
+from longrun.http.identity import Identifier
+from longrun.http.request import Request
+from longrun.http.router import Plan
+
+RATE_HEADERS = frozenset({b"x-ratelimit-limit", b"x-ratelimit-remaining", b"x-ratelimit-reset"})
+_EPOCH = datetime(1970, 1, 1)
+
+
+class RateLimits:
+    def __init__(self, engine: Engine, identifier: Identifier) -> None:
+        self._tokens = engine.tokens
+        self._emit = engine.emit
+        self._identifier = identifier
+
+    async def apply(self, request: Request, plan: Plan) -> list[Header]:
+        """Count the request, and return the headers of its most specific limit, or raise a 429."""
+        identifier, take_now = self._identifier, self._tokens.take_now
+        limits, decision = plan.limits, None
+        if plan.breadths:
+            await identifier.identify(request)
+            limits = _in_order_for_caller(request, plan)
+        for limit in limits:
+            if request.identified is None and limit.needs_caller:
+                if identifier.is_instant:
+                    identifier.identify_now(request)
+                else:
+                    await identifier.identify(request)
+            rate = limit.fixed_rate or limit.rate_for(request.caller)
+            if rate is None or (subject := _subject(limit, request)) is None:
+                continue
+            if take_now is not None:
+                decision = take_now(limit.name, subject, rate, limit.cost)
+            else:
+                decision = await self._tokens.take(
+                    request.runtime, limit.name, subject, rate, limit.cost
+                )
+            if not decision.allowed:
+                raise self._refusal(limit, rate, decision)
+        return [] if decision is None else _headers(decision)
+
+    def _refusal(self, limit: Limit, rate: Rate, decision: Decision) -> HttpError:
+        if self._emit is not None:
+            self._emit(Refused("rate_limit", limit.name))
+        wait = max(1, math.ceil(decision.retry_after - TIME_SLACK / 2))
+        message = (
+            f"The limit is {rate.count} every {rate.period:g} s. "
+            f"Nothing was started: send the request again in {wait} s."
+        )
+        return HttpError(
+            429, "Rate limit exceeded", message, retry_after=wait, headers=_headers(decision)
+        )
+
+
+def with_figures(headers: Iterable[Header], figures: list[Header]) -> list[Header]:
+    """An answer's headers, with longrun's rate-limit figures in place of any of the app's."""
+    merged = []
+    for header in headers:
+        if header[0].lower() not in RATE_HEADERS:
+            merged.append(header)
+    return merged + figures
+
+
+def _subject(limit: Limit, request: Request) -> str | None:
+    """Whose bucket a request draws from."""
+    per, caller = limit.per, request.caller
+    if per == "credential":
+        if caller is not None and caller.credential_digest:
+            return caller.credential_digest
+    elif per == "account":
+        if caller is not None:
+            return caller.account
+    elif callable(per):
+        chosen = per(request)
+        return None if chosen is None else digest(str(chosen))  # It may well be a credential.
+    address = counted_as(request.proxies.client(request.peer(), request.header(b"x-forwarded-for")))
+    return address if per == "ip" else "\0" + address  # Apart from an account of that name.
+
+
+def _in_order_for_caller(request: Request, plan: Plan) -> tuple[Limit, ...]:
+    ranks = {}
+    for limit, breadth in zip(plan.limits, plan.breadths, strict=True):
+        if rate := limit.rate_for(request.caller):
+            ranks[limit] = (breadth, -rate.per_second, -rate.size)
+    return tuple(sorted(ranks, key=ranks.__getitem__))
+
+
+def _headers(decision: Decision) -> list[Header]:
+    return [
+        (b"x-ratelimit-limit", b"%d" % decision.limit),
+        (b"x-ratelimit-remaining", b"%d" % decision.remaining),
+        (b"x-ratelimit-reset", iso_time(math.ceil(decision.reset_at - TIME_SLACK / 2))),
+    ]
+
+
+@lru_cache(maxsize=4096)
+def iso_time(epoch_seconds: int) -> bytes:
+    return (_EPOCH + timedelta(seconds=epoch_seconds)).isoformat().encode() + b"Z"

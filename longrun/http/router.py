@@ -1,0 +1,160 @@
+"""Finds all that applies to a request, at a cost that does not grow with the number of routes."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from longrun.core.patterns import ANY_SEGMENT, Pattern, split_path
+from longrun.core.policy import Capacity, Limit
+from longrun.http.routes import Route
+
+_MOST_CACHED = 4096
+_LONGEST_CACHED_PATH = 200
+_EXACT = 1 << 30
+K = TypeVar("K")
+
+
+class Plan(Struct, frozen=True):
+    """What longrun does with a request."""
+
+    limits: tuple[Limit, ...]  # Broadest first.
+    breadths: tuple[int, ...]  # Of each limit, if the order depends on the caller's rates.
+    pools: tuple[Capacity, ...]
+    route: Route | None
+    is_jobs_api: bool
+
+
+_UNKNOWN = Plan((), (), (), None, False)
+
+
+class _Entry(NamedTuple):
+    pattern: Pattern
+    owner: Route | Limit | Capacity | None  # None is the jobs path.
+    exempts: bool = False
+
+
+class _Node:
+    __slots__ = ("below", "children", "here", "wildcard")
+
+    def __init__(self) -> None:
+        self.children: dict[str, _Node] = {}
+        self.wildcard: _Node | None = None
+        self.here: tuple[int, ...] = ()  # The entries that end at this path.
+        self.below: tuple[int, ...] = ()  # Those that match it and everything under it.
+
+
+class Router:
+    def __init__(
+        self, routes: Sequence[Route], limits: Sequence[Limit | Capacity], jobs_path: Pattern
+    ) -> None:
+        self._entries = [_Entry(jobs_path, None), *(_Entry(it.pattern, it) for it in routes)]
+        self._everywhere = [it for it in limits if isinstance(it, Limit) and not it.on]
+        for limit in limits:
+            self._entries += [_Entry(pattern, limit) for pattern in limit.on]
+            if isinstance(limit, Limit):
+                self._entries += [_Entry(pattern, limit, True) for pattern in limit.exempt]
+        self._root = _Node()
+        for number, entry in enumerate(self._entries):
+            self._insert(entry.pattern, number)
+        self._by_path: dict[tuple[str, str], Plan | None] = {}
+        self._by_matches: dict[tuple[str, tuple[int, ...]], Plan | None] = {}
+
+    def plan(self, method: str, path: str) -> Plan | None:
+        """`None` if the request is none of longrun's business."""
+        plan = self._by_path.get((method, path), _UNKNOWN)
+        if plan is _UNKNOWN:
+            matches = (method, self._match(path))
+            plan = self._by_matches.get(matches, _UNKNOWN)
+            if plan is _UNKNOWN:
+                plan = self._make_plan(*matches)
+                _remember(self._by_matches, matches, plan)
+            if len(path) <= _LONGEST_CACHED_PATH:
+                _remember(self._by_path, (method, path), plan)
+        return plan
+
+    def _insert(self, pattern: Pattern, number: int) -> None:
+        node = self._root
+        for segment in pattern.segments:
+            if segment == ANY_SEGMENT:
+                node.wildcard = node.wildcard or _Node()
+                node = node.wildcard
+            else:
+                node = node.children.setdefault(segment, _Node())
+        if pattern.open_ended:
+            node.below += (number,)
+        else:
+            node.here += (number,)
+
+    def _match(self, path: str) -> tuple[int, ...]:
+        nodes = [self._root]
+        matches = self._root.below
+        for segment in split_path(path):
+            parents, nodes = nodes, []
+            for parent in parents:
+                for node in (parent.children.get(segment), parent.wildcard):
+                    if node is not None:
+                        nodes.append(node)
+                        matches += node.below
+            if not nodes:
+                break
+        for node in nodes:
+            matches += node.here
+        return matches
+
+    def _make_plan(self, method: str, matches: tuple[int, ...]) -> Plan | None:
+        limit_methods = (None, method, "GET" if method == "HEAD" else method)
+        entries = [self._entries[number] for number in matches]
+        entries = [entry for entry in entries if entry.pattern.method in limit_methods]
+
+        breadths = dict.fromkeys(self._everywhere, -1)
+        for pattern, limit, exempts in entries:
+            if isinstance(limit, Limit) and not exempts:
+                breadth = len(pattern.segments) if pattern.open_ended else _EXACT
+                breadths[limit] = max(breadth, breadths.get(limit, -1))
+        exempt = {entry.owner for entry in entries if entry.exempts}
+        ranked = sorted(
+            breadths.keys() - exempt, key=lambda it: (breadths[it], _slowness(it), it.name, it.cost)
+        )
+        # Limits of one name are one bucket, which the most specific of them charges.
+        last_of_name = {limit.name: limit for limit in ranked}
+        limits = tuple(limit for limit in ranked if last_of_name[limit.name] is limit)
+        order_varies = any(
+            breadths[first] == breadths[second] and not (first.fixed_rate and second.fixed_rate)
+            for first, second in pairwise(limits)
+        )
+
+        is_jobs_api = any(entry.owner is None for entry in entries)
+        pools = {it.owner.name: it.owner for it in entries if isinstance(it.owner, Capacity)}
+        routes = [
+            entry.owner
+            for entry in entries
+            if isinstance(entry.owner, Route) and entry.pattern.method in (None, method)
+        ]
+        if not (limits or pools or routes or is_jobs_api):
+            return None
+        return Plan(
+            limits=limits,
+            breadths=tuple(breadths[limit] for limit in limits) if order_varies else (),
+            pools=() if is_jobs_api else tuple(pools[name] for name in sorted(pools)),
+            route=None if is_jobs_api else max(routes, key=_specificity, default=None),
+            is_jobs_api=is_jobs_api,
+        )
+
+
+def _slowness(limit: Limit) -> tuple[float, int]:
+    rate = limit.fixed_rate
+    return (-rate.per_second, -rate.size) if rate else (0.0, 0)
+
+
+def _specificity(route: Route) -> tuple[object, ...]:
+    pattern = route.pattern
+    is_literal = [segment != ANY_SEGMENT for segment in pattern.segments]
+    return not pattern.open_ended, len(is_literal), is_literal, pattern.method is not None
+
+
+def _remember(cache: dict[K, Plan | None], key: K, plan: Plan | None) -> None:
+    if len(cache) >= _MOST_CACHED:  # Callers choose the keys. Starting over is thread-safe.
+        cache.clear()
+    cache[key] = plan

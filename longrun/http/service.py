@@ -1,0 +1,134 @@
+"""`Longrun`: a service's whole policy, which an adapter applies to an app."""
+
+from collections.abc import Iterable
+from typing import Unpack
+
+from longrun.core import checks
+from longrun.core.checks import Duration
+from longrun.core.errors import ConfigError
+from longrun.core.policy import Capacity, Limit
+from longrun.engine.engine import Engine
+from longrun.engine.settings import JobSettings, Settings
+from longrun.http.addresses import Proxies
+from longrun.http.flow import Flow
+from longrun.http.identity import Identifier, Identify
+from longrun.http.replies import Replies
+from longrun.http.router import Router
+from longrun.http.routes import Route
+from longrun.http.settings import (
+    HttpSettings,
+    Wait,
+    check_header_prefix,
+    check_jobs_path,
+    check_limits,
+    check_routes,
+)
+from longrun.runtime.loops import current_runtime
+from longrun.runtime.threads import THREADS, run_blocking
+from longrun.stores.protocol import Store
+
+
+class Longrun:
+    """Which routes run as jobs, who may call them and how often, and where jobs are kept.
+
+    Args:
+        store: A URL such as "sqlite:///longrun.db", or a store object.
+        identify: Gives a request's `Caller`, or `None` for a stranger.
+        routes: The routes whose requests run as jobs.
+        limits: Rate limits and shared pools, in any order.
+        jobs_path: Where jobs are polled. This path and all below it are longrun's.
+        header_prefix: Goes before `Job-Id` and `Job-Status`.
+        wait: How long a request is held before its 202: 75 s.
+        poll_wait: The longest that a poll may ask to be held: 60 s.
+        deadline: When an answer has started at the latest. Keep it below your proxy's timeout.
+        retry_after: How often a 202 tells callers to poll.
+        grace: How long even a request with no wait is held, so that its input errors reach it.
+        max_request_bytes: The largest body on a job route.
+        trusted_proxies: The addresses and networks whose `X-Forwarded-For` is believed.
+        **job_settings: See `JobSettings`.
+    """
+
+    def __init__(
+        self,
+        store: str | Store,
+        *,
+        identify: Identify,
+        routes: Iterable[Route] = (),
+        limits: Iterable[Limit | Capacity] = (),
+        jobs_path: str = "/jobs",
+        header_prefix: str = "X-",
+        wait: Duration | None = None,
+        poll_wait: Duration | None = None,
+        deadline: Duration = 90,
+        retry_after: Duration = 5,
+        grace: Duration = 0.25,
+        max_request_bytes: int = 32 << 20,
+        trusted_proxies: str | Iterable[object] = (),
+        **job_settings: Unpack[JobSettings],
+    ) -> None:
+        own_paths = check_jobs_path(jobs_path)
+        self.identify = identify
+        self.routes = check_routes(routes, own_paths)
+        self.limits = check_limits(limits)
+        self.jobs_path = "/" + "/".join(own_paths.segments)
+        self.header_prefix = check_header_prefix(header_prefix)
+        self.retry_after = checks.whole_seconds("retry_after", retry_after)
+        self.deadline = checks.seconds("deadline", deadline)
+        self.max_request_bytes = checks.count("max_request_bytes", max_request_bytes)
+        settings = HttpSettings(
+            wait=Wait.of("wait", wait, 75, self.deadline),
+            poll_wait=Wait.of("poll_wait", poll_wait, 60, self.deadline),
+            deadline=self.deadline,
+            grace=checks.seconds("grace", grace, may_be_zero=True),
+            max_request_bytes=self.max_request_bytes,
+        )
+        self.wait = settings.wait.usual
+        self.poll_wait = settings.poll_wait.usual
+
+        # A store step may follow the longest wait, and must still leave time to answer.
+        spare = max(self.deadline - max(self.wait, self.poll_wait), self.deadline / 4)
+        self._engine = Engine(store, Settings(min(3.0, spare), **job_settings))
+        self._identifier = Identifier(identify, self._engine.clock.waits, self.deadline)
+        self._router = Router(self.routes, self.limits, own_paths)
+        replies = Replies(self.jobs_path, self.header_prefix, self.retry_after, self.routes)
+        self._flow = Flow(
+            self._engine, settings, self._identifier, Proxies(trusted_proxies), replies
+        )
+
+    @property
+    def expose_headers(self) -> list[str]:
+        """The headers that CORS middleware must expose for a browser to follow a job."""
+        return [
+            f"{self.header_prefix}Job-Id",
+            f"{self.header_prefix}Job-Status",
+            "Location",
+            "Retry-After",
+            "Preference-Applied",
+            "Idempotent-Replayed",
+            "X-RateLimit-Limit",
+            "X-RateLimit-Remaining",
+            "X-RateLimit-Reset",
+        ]
+
+    def applies_to(
+        self, method: str, path: str
+    ) -> tuple[Route | None, tuple[Limit | Capacity, ...]]:
+        """The job route of a request, if it has one, and its limits and pools in order."""
+        plan = self._router.plan(method.upper(), path)
+        return (plan.route, (*plan.limits, *plan.pools)) if plan else (None, ())
+
+    def close(self) -> None:
+        """Refuse new jobs, give running ones `drain` seconds, and mark the rest interrupted."""
+        run_blocking(self._engine.shutdown.close(THREADS))
+
+    async def aclose(self) -> None:
+        """`close`, for the event loop on which the jobs run."""
+        await self._engine.shutdown.close(current_runtime())
+
+
+def check_longrun(value: object) -> Longrun:
+    if not isinstance(value, Longrun):
+        raise ConfigError(
+            f"longrun must be a Longrun(...), after the app, not a {type(value).__name__}"
+        )
+    return value

@@ -1,0 +1,17 @@
+"""Faults on demand."""
+
+from longrun.engine.jobs import AsyncJobs, Jobs
+from longrun.http.service import Longrun
+
+
+def crash(service: Longrun | Jobs | AsyncJobs, *, lapse: bool = True) -> None:
+    """Act as if the process behind `service` were killed and then started again.
+
+    Its running jobs are dropped, and nothing that they go on to answer is stored. The store keeps
+    what it had, even a memory store.
+
+    Args:
+        lapse: End their leases now, so that they read as interrupted at once. Otherwise they
+            read as running until the lease is over, in real time.
+    """
+    service._engine.shutdown.crash(lapse=lapse)

@@ -1,0 +1,5 @@
+"""longrun for WSGI apps."""
+
+from longrun.wsgi.middleware import LongrunMiddleware
+
+__all__ = ["LongrunMiddleware"]

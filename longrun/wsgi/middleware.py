@@ -1,0 +1,117 @@
+"""Moves bytes between a WSGI server, the request flow and the app."""
+
+from collections.abc import Callable, Iterable, Iterator
+from http import HTTPStatus
+from typing import Any
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from longrun.core.errors import ConfigError
+from longrun.core.record import Answer, Header
+from longrun.http.flow import Passage
+from longrun.http.rate_limits import RATE_HEADERS
+from longrun.http.service import Longrun, check_longrun
+from longrun.runtime.spool import CHUNK_BYTES
+from longrun.runtime.threads import THREADS, run_blocking
+from longrun.wsgi.request import WsgiRequest, decode_path
+
+_REASONS = {status.value: status.phrase for status in HTTPStatus}
+_RATE_HEADERS = frozenset(name.decode() for name in RATE_HEADERS)
+
+
+class LongrunMiddleware:
+    """Wraps a WSGI app. CORS and compression middleware go outside it."""
+
+    def __init__(self, app: WSGIApplication, longrun: Longrun) -> None:
+        self.app = app
+        self.longrun = check_longrun(longrun)
+        if longrun._identifier.is_async:
+            raise ConfigError(
+                "under WSGI, identify and its lookup must be plain functions, not async"
+            )
+        self._plan = longrun._router.plan
+        self._handle = longrun._flow.handle
+        self._engine = longrun._engine
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        method, path = environ["REQUEST_METHOD"].upper(), environ.get("PATH_INFO") or "/"
+        if not path.isascii():
+            path = decode_path(path)
+        plan = self._plan(method, path)
+        if plan is None or _is_websocket(environ):
+            return self.app(environ, start_response)
+        if self._engine.serves_one_process and environ.get("wsgi.multiprocess"):
+            raise ConfigError(
+                "store='memory://' serves one process, and this server runs several, so a key "
+                "could run twice: use store='sqlite:///longrun.db' or Redis, or one worker"
+            )
+
+        outcome = run_blocking(self._handle(WsgiRequest(self.app, environ, method, path), plan))
+        if isinstance(outcome, Answer):
+            return _send_answer(outcome, start_response)
+        if outcome.headers:
+            start_response = _adding_figures(outcome.headers, start_response)
+        if outcome.slots:
+            return self._pass_with_slots(outcome, environ, start_response)
+        return self.app(environ, start_response)
+
+    def _pass_with_slots(
+        self, passage: Passage, environ: WSGIEnvironment, start_response: StartResponse
+    ) -> Iterable[bytes]:
+        def release() -> None:
+            run_blocking(self._engine.pools.release(THREADS, passage.slots))
+
+        try:
+            body = self.app(environ, start_response)
+        except BaseException:
+            release()
+            raise
+        if type(body) in (list, tuple):
+            release()
+            return body
+        return _ReleasingBody(body, release)
+
+
+class _ReleasingBody:
+    """An app's body that gives up its slots at its end, or when the server gives up on it."""
+
+    def __init__(self, body: Iterable[bytes], release: Callable[[], None]) -> None:
+        self._body = body
+        self._release = release
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            for piece in self._body:  # noqa: UP028 - `yield from` would close the body twice.
+                yield piece
+        finally:
+            self._release()
+
+    def close(self) -> None:
+        try:
+            if hasattr(self._body, "close"):
+                self._body.close()
+        finally:
+            self._release()
+
+
+def _is_websocket(environ: WSGIEnvironment) -> bool:
+    return environ["REQUEST_METHOD"] == "GET" and "wsgi.websocket" in environ
+
+
+def _as_text(headers: list[Header]) -> list[tuple[str, str]]:
+    return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers]
+
+
+def _adding_figures(figures: list[Header], start_response: StartResponse) -> StartResponse:
+    def start_with_figures(status: str, headers: list[tuple[str, str]], *exc_info: Any) -> Any:
+        own = [header for header in headers if header[0].lower() not in _RATE_HEADERS]
+        return start_response(status, own + _as_text(figures), *exc_info)
+
+    return start_with_figures
+
+
+def _send_answer(answer: Answer, start_response: StartResponse) -> Iterable[bytes]:
+    reason, body = answer.reason or _REASONS.get(answer.status, "Unknown"), answer.body
+    start_response(f"{answer.status} {reason}", _as_text(answer.headers))
+    if len(body) <= CHUNK_BYTES:
+        return [body[:]]
+    return (body[offset : offset + CHUNK_BYTES] for offset in range(0, len(body), CHUNK_BYTES))

@@ -1,0 +1,43 @@
+"""A real Redis or Valkey: one server, or a cluster of three."""
+
+import contextlib
+
+import redis
+
+from tests.support.processes import Server, eventually, free_port, require_program
+
+SLOTS = 16384
+
+
+class RedisServer(Server):
+    """Keeps its files in `folder`. `options` go to the server as they are."""
+
+    def __init__(self, folder, *options):
+        port = free_port()
+        program = require_program("redis-server", "valkey-server")
+        own = ["--port", port, "--bind", "127.0.0.1", "--dir", folder, "--save", ""]
+        super().__init__([program, *own, *options], port)
+        self.url = f"redis://127.0.0.1:{port}"
+
+    def admin(self, *command):
+        with redis.Redis("127.0.0.1", self.port, protocol=2, decode_responses=False) as client:
+            return client.execute_command(*command)
+
+
+@contextlib.contextmanager
+def redis_cluster(folder, size=3):
+    """Yields the nodes, once they agree on who has which slot."""
+    with contextlib.ExitStack() as stack:
+        nodes, bus_ports = [], [free_port() for _ in range(size)]
+        for number, bus_port in enumerate(bus_ports):
+            options = ["--cluster-enabled", "yes", "--cluster-port", bus_port]
+            options += ["--cluster-config-file", f"node-{number}.conf"]
+            node = stack.enter_context(RedisServer(folder, *options))
+            first, last = SLOTS * number // size, SLOTS * (number + 1) // size - 1
+            node.admin("CLUSTER", "ADDSLOTSRANGE", first, last)
+            node.admin("CLUSTER", "SET-CONFIG-EPOCH", number + 1)
+            nodes.append(node)
+        for node in nodes[1:]:
+            node.admin("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, bus_ports[0])
+        eventually(lambda: all(b"state:ok" in it.admin("CLUSTER", "INFO") for it in nodes), 30)
+        yield nodes
