@@ -1,0 +1,1 @@
+"""The HTTP contract. The modules here hold on any stack; see `harness`."""
