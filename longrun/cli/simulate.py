@@ -1,0 +1,103 @@
+"""`longrun simulate`: play a scenario against a policy, and say what happened."""
+
+import importlib
+import json
+import sys
+from contextlib import redirect_stdout
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, TypeVar
+from urllib.parse import quote
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+
+from longrun import ConfigError, Longrun
+
+if TYPE_CHECKING:
+    from longrun.simulation import Report, Scenario
+
+T = TypeVar("T")
+
+
+class Scratch(StrEnum):
+    MEMORY = "memory"
+    SQLITE = "sqlite"
+
+
+def simulate(
+    scenario: Annotated[
+        str | None,
+        typer.Argument(help="A scenario's name, or module:name of your own. Leave out to list."),
+    ] = None,
+    policy: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE:NAME", help="Your Longrun object, in place of the demo's."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same output.")] = 0,
+    load: Annotated[float, typer.Option(help="Multiply every rate of calls by this.")] = 1.0,
+    store: Annotated[
+        Scratch, typer.Option(case_sensitive=False, help="The kind of temporary store to use.")
+    ] = Scratch.MEMORY,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the run in a .png, .svg or .pdf.")
+    ] = None,
+) -> None:
+    """Play a scenario on virtual time, and check longrun's promises at every step."""
+    from longrun import simulation
+    from longrun.demo.policy import policy as demo_policy
+
+    if scenario is None:
+        about = {name: it.about for name, it in simulation.SCENARIOS.items()}
+        lines = (f"{name:<12} {line}" for name, line in about.items())
+        print(json.dumps(about) if as_json else "\n".join(lines))
+        return
+    is_own = ":" in scenario
+    chosen = _find(scenario, simulation.Scenario) if is_own else simulation.scenario_named(scenario)
+    rules = demo_policy("memory://") if policy is None else _find(policy, Longrun)
+    if plot is not None:
+        simulation.check_plot_file(plot)
+
+    report = _play(chosen.scaled(load), rules, seed, store)
+    print(report.to_json() if as_json else report)
+    if plot is not None:
+        simulation.plot(report, plot)
+
+
+def _find(reference: str, wanted: type[T]) -> T:
+    """The object that "package.module:name" or "path/file.py:name" means."""
+    where, _, name = (it.strip() for it in reference.rpartition(":"))
+    if not where or not name:
+        raise ConfigError(f"name a {wanted.__name__} as module:name, not as {reference!r}")
+    folder, module_name = Path(), where
+    if where.endswith(".py") or "/" in where:
+        folder, module_name = Path(where).parent, Path(where).name.removesuffix(".py")
+    sys.path[:0] = [str(folder.resolve()), str(Path.cwd())]
+    try:
+        with redirect_stdout(sys.stderr):  # What it prints must not spoil the JSON.
+            module = importlib.import_module(module_name)
+    except Exception as error:
+        raise ConfigError(f"importing {where!r} failed: {type(error).__name__}: {error}") from error
+    found = getattr(module, name, None)
+    if not isinstance(found, wanted):
+        others = [repr(key) for key, it in vars(module).items() if isinstance(it, wanted)]
+        cure = f"did you mean {' or '.join(others)}?" if others else "it has none at all"
+        raise ConfigError(f"{where!r} has no {wanted.__name__} named {name!r}: {cure}")
+    return found
+
+
+def _play(scenario: "Scenario", policy: Longrun, seed: int, store: Scratch) -> "Report":
+    from longrun.simulation import simulate
+
+    errors = Console(stderr=True)
+    bar = Progress(console=errors, transient=True, disable=not errors.is_terminal)
+    with bar, TemporaryDirectory() as folder:
+        show = partial(bar.update, bar.add_task("Simulating", total=1))
+        url = f"sqlite:///{quote(folder)}/simulation.db" if store is Scratch.SQLITE else None
+        return simulate(
+            scenario, policy, seed=seed, store=url, on_progress=lambda done: show(completed=done)
+        )

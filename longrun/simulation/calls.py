@@ -1,0 +1,75 @@
+"""What a client asks for: where it is sent, and what the handler will make of it."""
+
+import json
+from functools import lru_cache
+
+from msgspec import Struct
+
+from longrun import Caller, Capacity, ConfigError, Longrun, Route
+from longrun.simulation.scenario import Traffic
+
+
+class Target(Struct, frozen=True):
+    method: str
+    path: str
+    route: Route | None
+    pools: tuple[Capacity, ...]
+
+
+class Sender(Struct, frozen=True):
+    caller: Caller
+    address: str
+    headers: dict[bytes, bytes]
+
+
+class Call(Struct, gc=False):
+    """One thing that a client wants done, however many requests that takes."""
+
+    sender: Sender
+    target: Target
+    key: str | None
+    headers: dict[bytes, bytes]
+    body: bytes
+    seconds: float
+    status: int
+    answer: bytes
+
+
+def targets_of(traffic: Traffic, policy: Longrun) -> list[Target]:
+    routes = [Route(it) for it in traffic.to] or policy.routes
+    if not routes:
+        raise ConfigError(
+            f"the policy has no job routes for the traffic '{traffic.name}' to call: "
+            "give it some, or name other requests in a scenario of your own with Traffic(to=...)"
+        )
+    targets = []
+    for pattern in (route.pattern for route in routes):
+        method = pattern.method or "POST"
+        path = "/" + "/".join(pattern.segments).replace("{}", "1")
+        route, limits = policy.applies_to(method, path)
+        if route is None and not limits:
+            known = ", ".join(f"'{it.name}'" for it in policy.routes) or "none"
+            raise ConfigError(
+                f"the traffic '{traffic.name}' calls '{pattern}', to which no route or limit of "
+                f"the policy applies. Its job routes are: {known}"
+            )
+        pools = tuple(it for it in limits if isinstance(it, Capacity))
+        targets.append(Target(method, path, route, pools))
+    return targets
+
+
+def sender_of(traffic: Traffic, account: str, credential: int, number: int) -> Sender:
+    token = f"{account}-credential-{credential + 1}"
+    address = f"10.{number >> 16 & 255}.{number >> 8 & 255}.{number & 255}"
+    headers = {b"authorization": f"Bearer {token}".encode(), **traffic.headers}
+    return Sender(Caller(account, token), address, headers)
+
+
+def answer_body(size: float, error: str | None) -> bytes:
+    """JSON of about that size. Jobs share these, so kept gigabytes take up little memory."""
+    return _padded(int(float(f"{size:.1e}")), error)
+
+
+@lru_cache(maxsize=1024)
+def _padded(size: int, error: str | None) -> bytes:
+    return json.dumps({"error": error}).encode().ljust(size)

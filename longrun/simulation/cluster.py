@@ -1,0 +1,133 @@
+"""The service under test: its workers, and the load balancer before them."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from random import Random
+
+from longrun import Longrun
+from longrun.simulation.app import App
+from longrun.simulation.calls import Call
+from longrun.simulation.invariants import Invariants
+from longrun.simulation.ledger import Ledger, Work
+from longrun.simulation.network import Link, SharedStore
+from longrun.simulation.reply import HUNG_UP, LOST, Reply, read_reply
+from longrun.simulation.tally import Tally
+from longrun.stores import MemoryStore, Store
+from longrun.testing import VirtualRequest, VirtualWorker, World
+
+
+class Exchange:
+    """One request on its way. With a `job`, it is a poll."""
+
+    __slots__ = ("call", "job", "reply", "seen_at", "wait")
+
+    def __init__(self, call: Call, wait: float, job: Work | None = None) -> None:
+        self.call = call
+        self.wait = wait
+        self.job = job
+        self.seen_at = math.inf
+        self.reply: Reply | None = None
+
+
+class Worker:
+    def __init__(self, number: int, process: VirtualWorker, link: Link) -> None:
+        self.number = number
+        self.process = process
+        self.link = link
+        self.pauses = 0
+        self.open: dict[Exchange, Callable[[], object]] = {}  # How to wake the client of each.
+
+
+class Cluster:
+    def __init__(
+        self, world: World, policy: Longrun, store: Store, workers: int, seed: int
+    ) -> None:
+        self.world = world
+        self.policy = policy
+        budget = store.budget.size if isinstance(store, MemoryStore) else math.inf
+        self.ledger = Ledger(world, workers, seed, budget)
+        self.invariants = Invariants(self.ledger, policy)
+        self.store = SharedStore(store, self.ledger, self.invariants)
+        self.tally = Tally()
+        self.workers: dict[int, Worker] = {}
+        self.serving: list[Worker] = []
+        self._random = Random(f"balancer {seed}")
+        self._id_header = f"{policy.header_prefix}job-id".lower().encode()
+        self._handle = App(self.ledger, self.invariants, self.tally).handle
+
+    def start(self, number: int) -> None:
+        link = Link(self.store, number)
+        worker = Worker(number, VirtualWorker(self.world, self.policy, link), link)
+        self.workers[number] = worker
+        self.serving.append(worker)
+
+    def kill(self, worker: Worker) -> None:
+        self.serving.remove(worker)
+        self.ledger.note_crash(worker.number)
+        worker.link.is_dead = True
+        worker.process.kill()
+        for exchange, wake in worker.open.items():
+            exchange.reply = LOST
+            wake()
+
+    def pick(self, number: int | None) -> Worker:
+        return self.workers[self._random.randrange(len(self.workers)) if number is None else number]
+
+    def close(self) -> None:
+        for worker in list(self.serving):
+            self.kill(worker)
+        self.world.outside.kill()
+        if self.store.is_open:
+            self.store.session.close()
+
+    def check_open_requests(self) -> None:
+        for worker in self.serving:
+            for exchange in worker.open:
+                self.invariants.deadlines.check(worker.process, exchange.seen_at, exchange.wait)
+
+    async def send(
+        self, exchange: Exchange, headers: dict[bytes, bytes], patience: float | None
+    ) -> Reply:
+        """Have a worker answer. It carries on if the client runs out of patience."""
+        reply, serving = LOST, self.serving
+        if serving:
+            worker = serving[int(self._random.random() * len(serving))]
+            worker.process.spawn(self._serve(worker, exchange, headers))
+            if exchange.reply is None:
+                outside = self.world.outside
+                nap = outside.nap() if patience is None else outside.after(patience)
+                worker.open[exchange] = nap.wake
+                await nap
+            reply = exchange.reply or HUNG_UP
+        self.tally.answers[reply.status, reply.outcome] += 1
+        return reply
+
+    async def _serve(self, worker: Worker, exchange: Exchange, headers: dict[bytes, bytes]) -> None:
+        call, polled, process = exchange.call, exchange.job, worker.process
+        if polled is None:
+            method, path, body = call.target.method, call.target.path, call.body
+        else:
+            method, path, body = "GET", f"{self.policy.jobs_path}/{polled.id}", b""
+        handler = partial(self._handle, call, process, worker.number)
+        request = VirtualRequest(
+            method, path, headers, body, call.sender.caller, call.sender.address, handler
+        )
+        exchange.seen_at = self.world.now
+        exchange.reply = read_reply(await process.serve(request), self._id_header)
+        self._check(process, exchange, exchange.reply)
+        if wake := worker.open.pop(exchange, None):
+            wake()
+
+    def _check(self, process: VirtualWorker, exchange: Exchange, reply: Reply) -> None:
+        invariants, job = self.invariants, exchange.job
+        invariants.deadlines.check(process, exchange.seen_at, exchange.wait)
+        if invariants.buckets.refused_by is not None:
+            invariants.buckets.on_refusal_answered(reply)
+        if reply.job_id or reply.outcome == "job_not_found":
+            job = job or self.ledger.jobs.get(reply.job_id)
+            if job is None:
+                invariants.expiry.on_unknown_job(reply)
+            else:
+                invariants.keys.on_reply(job, reply, exchange.call.key)
+                invariants.expiry.on_reply(job, reply, exchange.seen_at)

@@ -1,0 +1,192 @@
+"""Processes on virtual time. One thread runs them all, always in the same order."""
+
+import heapq
+import itertools
+import math
+import socket
+from collections import deque
+from collections.abc import Awaitable, Callable, Generator
+from contextvars import Context, copy_context
+from functools import partial
+from typing import TypeVar
+
+from longrun.runtime.base import Flow, Runtime
+from longrun.runtime.clock import Clock
+from longrun.runtime.threads import THREADS, run_blocking
+from longrun.runtime.timers import Timer, Timers
+
+T = TypeVar("T")
+
+
+class World:
+    """Time that jumps from one timer to the next.
+
+    Args:
+        epoch: The date at which it begins, in epoch seconds.
+
+    Attributes:
+        now: The seconds since it began.
+        epoch: Changing it steps the wall clock, as a time server may.
+        outside: The process of clients and stores, which no fault touches.
+        blocking: The runtime for a store's steps. They take real time, and no virtual time.
+    """
+
+    blocking: Runtime = THREADS
+
+    def __init__(self, epoch: float) -> None:
+        self.now = 0.0
+        self.epoch = epoch
+        self.order = itertools.count()
+        self.timers: list[Timer] = []
+        self.woken: deque[Nap] = deque()
+        self._failure: BaseException | None = None
+        self.outside = Process(self)
+
+    def wall(self) -> float:
+        return self.epoch + self.now
+
+    def run(self, until: float) -> None:
+        """Do all that falls due up to the time `until`. Raises what a task raises."""
+        timers, woken = self.timers, self.woken
+        while self._failure is None:
+            if woken:
+                woken.popleft().resume()
+            elif timers and timers[0][0] <= until:
+                deadline, _, callback, process = heapq.heappop(timers)
+                if callback is not None:
+                    if deadline > self.now:
+                        self.now = deadline
+                    if process.held is None:
+                        callback()
+                    else:
+                        process.held.append(callback)
+            else:
+                self.now = until
+                return
+        raise self._failure
+
+    def fail(self, error: BaseException) -> None:
+        """Have `run` raise `error` after this step, out of reach of any `except` on the way."""
+        self._failure = self._failure or error
+
+    def finish(self, flow: Flow[T]) -> T:
+        """Run a flow that was given the `blocking` runtime."""
+        return run_blocking(flow)
+
+
+class Nap:
+    __slots__ = ("_number", "_process", "_woken", "context", "flow")
+    context: Context
+
+    def __init__(self, process: "Process") -> None:
+        self._process = process
+        self._number = next(process.world.order)
+        self._woken = False
+        self.flow: Flow[None] | None = None
+
+    def __hash__(self) -> int:
+        return self._number  # A signal wakes a set of naps, and addresses differ between runs.
+
+    def __await__(self) -> Generator["Nap", None, None]:
+        if not self._woken:
+            yield self
+
+    def sleep(self) -> "Nap":
+        return self
+
+    def wake(self) -> None:
+        if not self._woken:
+            self._woken = True
+            if self.flow is not None:
+                self._process.world.woken.append(self)
+
+    def resume(self) -> None:
+        assert self.flow is not None
+        self._process.advance(self.flow, self.context)
+
+
+class _ProcessTimers(Timers):
+    """One process's entries among the world's timers."""
+
+    def __init__(self, process: "Process") -> None:
+        world = self._world = process.world
+        self._process = process
+        super().__init__(lambda: world.now)
+
+    def call_at(self, deadline: float, callback: Callable[[], object]) -> Timer:
+        timer = [deadline, next(self._world.order), callback, self._process]
+        heapq.heappush(self._world.timers, timer)
+        return timer
+
+    def cancel(self, timer: Timer) -> None:
+        timer[2] = None
+
+
+class Process(Runtime):
+    """Tasks and timers that pause and die together. To the engine, each task is a thread."""
+
+    suspends = False
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.timers = _ProcessTimers(self)
+        self.clock = Clock(world.wall, self.timers, self.timers)
+        self.tasks: dict[Flow[None], Context] = {}
+        self.held: list[Callable[[], object]] | None = None  # What fell due during a pause.
+        self.resumed_at = -math.inf
+
+    def pause(self) -> None:
+        if self.held is None:
+            self.held = []
+
+    def resume(self) -> None:
+        held, self.held, self.resumed_at = self.held or [], None, self.world.now
+        for callback in held:
+            self.timers.call_at(self.world.now, callback)
+
+    def kill(self) -> None:
+        self.pause()
+        while self.tasks:
+            flow, context = self.tasks.popitem()
+            context.run(flow.close)
+
+    def advance(self, flow: Flow[None], context: Context) -> None:
+        """Run a task until it next sleeps."""
+        if self.held is not None:
+            self.held.append(partial(self.advance, flow, context))
+            return
+        try:
+            nap = context.run(flow.send, None)
+        except StopIteration:
+            del self.tasks[flow]
+        else:
+            nap.flow, nap.context = flow, context
+
+    def after(self, seconds: float) -> Nap:
+        """Something to await for that long."""
+        nap = Nap(self)
+        self.timers.call_at(self.world.now + seconds, nap.wake)
+        return nap
+
+    def nap(self) -> Nap:
+        return Nap(self)
+
+    def spawn(self, flow: Flow[None], linger: float = 0.0) -> Callable[[], object]:
+        context = self.tasks[flow] = copy_context()
+        self.advance(flow, context)
+        return flow.close
+
+    def soon(self, callback: Callable[[], object]) -> None:
+        self.timers.call_at(self.world.now, callback)
+
+    def let_others_run(self) -> Nap:
+        return self.after(0.0)
+
+    async def within(self, timers: Timers, deadline: float, work: Awaitable[T]) -> T:
+        return await work
+
+    async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
+        await THREADS.ready(sock, timeout, to_write=to_write)
+
+    async def call(self, function: Callable[..., T], *args: object) -> T:
+        return function(*args)
