@@ -1,12 +1,12 @@
 """One request to an ASGI app in this process, on behalf of an MCP caller."""
 
-import json
 import logging
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
 import anyio
+import msgspec
 
 from longrun.asgi.types import App, Message, Scope
 from longrun.http.request import Headers
@@ -72,8 +72,8 @@ class Reply:
         if not self.media_type.endswith(("/json", "+json")):
             return None
         try:
-            value = json.loads(self.body)
-        except ValueError:
+            value = msgspec.json.decode(self.body)
+        except (msgspec.DecodeError, UnicodeError):
             return None
         return value if isinstance(value, dict) else None
 

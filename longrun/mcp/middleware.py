@@ -15,7 +15,7 @@ from longrun.core.checks import Duration
 from longrun.core.errors import ConfigError
 from longrun.core.patterns import split_path
 from longrun.http.service import Longrun
-from longrun.mcp.relay import GATE, RELAY, Relay
+from longrun.mcp.relay import GATE, Relay
 from longrun.mcp.tasks import add_tasks
 from longrun.mcp.tool import Tool
 from longrun.mcp.toolbox import Toolbox
@@ -56,7 +56,7 @@ class McpMiddleware:
         if not isinstance(path, str) or not path.startswith("/") or not split_path(path):
             raise ConfigError(f"path must be a path such as '/mcp', not {path!r}")
         self.app = app
-        self._gate = LongrunMiddleware(self._serve, longrun)
+        self._gate = LongrunMiddleware(app, longrun)
         self._path = path.rstrip("/")
         self._most_bytes = max(
             checks.count("max_result_bytes", max_result_bytes), _SMALLEST_RESULT_LIMIT
@@ -73,21 +73,20 @@ class McpMiddleware:
         add_tasks(self._server)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await scope.get(GATE, self._gate)(scope, receive, send)
+        gate = scope.pop(GATE, self._gate)
+        if gate is self._gate and scope["type"] == "http" and self._is_endpoint(scope):
+            relay = Relay(self._front(scope), gate, self._path, self._most_bytes)
+            await relay.admit(self._serve_message, scope, receive, send)
+        else:
+            await gate(scope, receive, send)
 
-    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_from_tool = scope.pop(GATE, None) is not None
-        if is_from_tool or scope["type"] != "http" or not self._is_endpoint(scope):
-            return await self.app(scope, receive, send)
-        scope = dict(scope)
-        scope[RELAY] = Relay(self._front(scope), self._gate, scope, self._path, self._most_bytes)
+    async def _serve_message(self, scope: Scope, receive: Receive, send: Send) -> None:
         # With no session, any process can serve any call, and the app needs no lifespan.
         transport = StreamableHTTPSessionManager(
             self._server, stateless=True, security_settings=self._security
         )
         async with transport.run():
             await transport.handle_request(scope, receive, send)
-        return None
 
     def _is_endpoint(self, scope: Scope) -> bool:
         mount = (scope.get("root_path") or "").rstrip("/")

@@ -1,7 +1,7 @@
 """Sends what an MCP request asks for through the flow that REST requests take."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import quote
 
@@ -9,8 +9,7 @@ from mcp.server import ServerRequestContext
 from msgspec.structs import replace
 
 from longrun.asgi import LongrunMiddleware
-from longrun.asgi.types import App, Scope
-from longrun.core.caller import Caller
+from longrun.asgi.types import App, Receive, Scope, Send
 from longrun.core.policy import Limit
 from longrun.core.record import Answer, Record
 from longrun.http.flow import Passage
@@ -18,10 +17,9 @@ from longrun.http.request import Request
 from longrun.http.router import Plan
 from longrun.mcp.exchange import Reply, scope_for
 from longrun.mcp.tool import RouteCall
-from longrun.runtime.loops import current_runtime
 
 GATE = "longrun.gate"  # In the scope of a tool's request: the middleware that must serve it.
-RELAY = "longrun.relay"  # In the scope of an MCP request.
+_RELAY = "longrun.relay"  # In the scope of an MCP request.
 
 _NO_PLAN = Plan((), (), (), None, False)
 
@@ -32,20 +30,34 @@ class Relay:
     Args:
         front: Where a request enters the app, which leads to `McpMiddleware`.
         gate: The middleware that REST requests pass.
-        scope: Of the MCP request.
-        endpoint: The path that it came to.
+        endpoint: The path that the MCP request came to.
     """
 
-    def __init__(
-        self, front: App, gate: LongrunMiddleware, scope: Scope, endpoint: str, most_bytes: int
-    ) -> None:
+    _scope: Scope
+    _message: Request  # The MCP request.
+    _latest: Request  # The last one made for it.
+
+    def __init__(self, front: App, gate: LongrunMiddleware, endpoint: str, most_bytes: int) -> None:
         self._front = front
         self._gate = gate
-        self._scope = scope
         self._endpoint = endpoint
         self._most_bytes = most_bytes
         self._longrun = gate.longrun
-        self._caller: Caller | None = None
+        self._counted: tuple[Limit, ...] = ()
+
+    async def admit(self, server: App, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass the MCP request through its own limits to `server`."""
+
+        def handle(request: Request, plan: Plan) -> Awaitable[Answer | Passage]:
+            self._message, self._counted = request, plan.limits
+            return self._gate._handle(request, plan)
+
+        self._scope = scope
+        gate = self._gate_with(
+            replace(self._plan(scope["method"], self._endpoint), route=None), handle
+        )
+        gate.app = server
+        await gate({**scope, _RELAY: self}, receive, send)
 
     async def send(
         self, call: RouteCall, *, tool: str | None = None, wait: int = 0, key: str | None = None
@@ -53,21 +65,21 @@ class Relay:
         """Make a request, and count it on each limit that the MCP request was not counted on."""
         plan = self._plan(call.method, call.path)
         tool_limits = self._plan("POST", f"{self._endpoint}/tools/{tool}").limits if tool else ()
-        limits = self._uncounted((*tool_limits, *plan.limits))
-        return await self._send(call, replace(plan, limits=limits, breadths=()), wait, key)
+        by_bucket = {limit.name: limit for limit in (*tool_limits, *plan.limits)}
+        return await self._send(call, replace(plan, limits=(*by_bucket.values(),)), wait, key)
 
     async def look_again(self, job_id: str, wait: int) -> Reply:
         """Poll within a tool call that has been counted already."""
         call = self.job_call("GET", job_id)
-        plan = replace(self._plan(call.method, call.path), limits=(), breadths=())
+        plan = replace(self._plan(call.method, call.path), limits=())
         return await self._send(call, plan, wait, None)
 
     async def read_record(self, job_id: str) -> Record | None:
         """The job that the last request was answered about."""
-        if self._caller is None:
+        request, waiter = self._latest, self._longrun._engine.waiter
+        if request.caller is None:
             return None
-        waiter = self._longrun._engine.waiter
-        return await waiter.read(current_runtime(), self._caller.account, job_id)
+        return await waiter.read(request.runtime, request.caller.account, job_id)
 
     def now(self) -> float:
         return self._longrun._engine.clock.waits.now()
@@ -87,31 +99,40 @@ class Relay:
     def _plan(self, method: str, path: str) -> Plan:
         return self._longrun._router.plan(method, path) or _NO_PLAN
 
-    def _uncounted(self, limits: Iterable[Limit]) -> tuple[Limit, ...]:
-        # A `per` function may have found no bucket, or another one, for the MCP request.
-        counted = [it for it in self._plan("POST", self._endpoint).limits if not callable(it.per)]
-        return tuple({it.name: it for it in limits if it not in counted}.values())
-
     async def _send(self, call: RouteCall, plan: Plan, wait: int, key: str | None) -> Reply:
         headers = {"prefer": f"wait={wait}"} if plan.route or plan.is_jobs_api else {}
         if key is not None:
             headers["idempotency-key"] = key
         scope = scope_for(self._scope, call, headers)
-        del scope[RELAY]
-        scope[GATE] = gate = copy.copy(self._gate)
-        gate._plan = lambda method, path: plan
-        gate._handle = self._handle
+        scope[GATE] = self._gate_with(plan, self._handle_for_tool)
         reply = Reply(self._most_bytes)
         await reply.take_from(self._front, scope, call.body)
         return reply
 
-    async def _handle(self, request: Request, plan: Plan) -> Answer | Passage:
-        outcome = await self._gate._handle(request, plan)
-        self._caller = request.caller
-        return outcome
+    def _gate_with(
+        self, plan: Plan, handle: Callable[[Request, Plan], Awaitable[Answer | Passage]]
+    ) -> Any:
+        """A copy of the middleware for one request, so that REST requests pay nothing for MCP."""
+        gate: Any = copy.copy(self._gate)
+        gate._plan, gate._handle = lambda method, path: plan, handle
+        return gate
+
+    def _handle_for_tool(self, request: Request, plan: Plan) -> Awaitable[Answer | Passage]:
+        self._latest = request
+        limits = tuple(limit for limit in plan.limits if not self._has_counted(limit, request))
+        return self._gate._handle(request, replace(plan, limits=limits, breadths=()))
+
+    def _has_counted(self, limit: Limit, request: Request) -> bool:
+        charges = [(it.name, it.per, it.cost) for it in self._counted]
+        if (limit.name, limit.per, limit.cost) not in charges:
+            return False
+        if not callable(limit.per):
+            return True
+        request.proxies = self._message.proxies  # The function may read the client's address.
+        return limit.per(request) == limit.per(self._message)
 
 
 def relay_of(ctx: ServerRequestContext[Any, Any]) -> Relay:
     request: Any = ctx.request
-    relay: Relay = request.scope[RELAY]
+    relay: Relay = request.scope[_RELAY]
     return relay

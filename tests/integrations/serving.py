@@ -27,16 +27,21 @@ def served(app, **options):
             thread.join()
 
 
-def rest_client(url, token, **headers):
-    if token:
-        headers["Authorization"] = f"Bearer {token}"
-    return httpx2.AsyncClient(base_url=url, headers=headers, timeout=60, trust_env=False)
+def rest_client(url, token, headers=None, transport=None):
+    signed_in = {"Authorization": f"Bearer {token}"} if token else {}
+    return httpx2.AsyncClient(
+        base_url=url,
+        headers=signed_in | (headers or {}),
+        transport=transport,
+        timeout=60,
+        trust_env=False,
+    )
 
 
 @asynccontextmanager
-async def mcp_client(url, token="acme-1", headers=None, **options):
+async def mcp_client(url, token="acme-1", headers=None, transport=None, **options):
     async with (
-        rest_client(url, token, **headers or {}) as http,
+        rest_client(url, token, headers, transport) as http,
         Client(streamable_http_client(f"{url}/mcp", http_client=http), **options) as client,
     ):
         yield client

@@ -1,6 +1,7 @@
 """A job is the same job over MCP and over REST."""
 
 import anyio
+import httpx2
 import pytest
 
 from longrun import Kind, Limit
@@ -111,6 +112,8 @@ async def test_strangers_start_nothing_and_other_accounts_see_nothing():
     [
         Limit("100/hour"),
         Limit("100/hour", per="ip"),
+        Limit("100/hour", per=lambda request: request.client, name="by a function"),
+        Limit("100/hour", per=lambda request: request.path != "/mcp" or None, name="not on /mcp"),
         Limit("100/hour", on=["/exports", "/jobs/*"]),
         Limit("100/hour", on=["/mcp/tools/*", "/exports", "/jobs/*"]),
         Limit("100/hour", on=["/mcp/tools/export", "/jobs"]),
@@ -166,3 +169,21 @@ async def test_a_call_with_progress_still_ends_at_its_wait():
             result = await client.call_tool("export", held, progress_callback=on_progress)
     assert result.structured_content["status"] == "running"
     assert result.structured_content["elapsedMs"] >= 450
+
+
+async def test_a_limit_on_the_endpoint_refuses_the_message():
+    with Shop(limits=[Limit("1/day", per="ip", on="POST /mcp")]).open() as shop:
+        async with rest_client(shop.url, None) as rest:
+            message = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+            answers = [await rest.post(path, json=message) for path in ("/mcp", "/mcp/")]
+    assert [it.status_code for it in answers] == [200, 429]
+
+
+@pytest.mark.parametrize("anyio_backend", ["trio"])
+async def test_tools_work_on_trio(anyio_backend):
+    shop = Shop()
+    async with mcp_client("http://shop", transport=httpx2.ASGITransport(shop.app)) as client:
+        job = (await client.call_tool("export", HELD)).structured_content
+        shop.finish.set()
+        ended = await client.call_tool("get_job", {"jobId": job["jobId"], "wait": 30})
+    assert ended.content[0].text == CSV

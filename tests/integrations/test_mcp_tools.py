@@ -98,6 +98,8 @@ async def test_each_type_of_answer_becomes_fitting_content(shop):
 
     assert (await answer("text/csv; charset=latin-1", "Zoë")).content[0].text == "Zoë"
     assert (await answer("application/json", "[1]")).content[0].text == "[1]"
+    half_a_character = r'{"name": "\ud800"}'
+    assert (await answer("application/json", half_a_character)).content[0].text == half_a_character
     assert base64.b64decode((await answer("image/png", "\x89P")).content[0].data) == b"\x89P"
     for media_type in ("application/pdf", "text/plain"):
         blob = (await answer(media_type, "\xff\0")).content[0].resource
@@ -152,7 +154,7 @@ async def test_any_asgi_app_can_have_tools_with_no_lifespan():
     ("origin", "status"), [("https://app.example", 200), ("https://other.example", 403)]
 )
 async def test_only_listed_web_pages_may_call(shop, origin, status):
-    async with rest_client(shop.url, "acme-1", Origin=origin) as rest:
+    async with rest_client(shop.url, "acme-1", {"Origin": origin}) as rest:
         answer = await rest.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
     assert answer.status_code == status
 
