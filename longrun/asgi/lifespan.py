@@ -18,38 +18,50 @@ class Lifespan:
         self.will_drain = False
 
     async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        runtime = current_runtime()
         unread: list[Message] = [await receive()]
         try:
-            await self._engine.open(runtime)
+            await self._engine.open(current_runtime())
         except StoreMisconfigured as error:
             await send({"type": "lifespan.startup.failed", "message": f"longrun: {error}"})
             raise
         self.will_drain = True
-        app_takes_part = False
+        try:
+            await self._relay(scope, unread, receive, send)
+        finally:
+            self.will_drain = False  # A server whose lifespan has raised may carry on without it.
+
+    async def _relay(
+        self, scope: Scope, unread: list[Message], receive: Receive, send: Send
+    ) -> None:
+        """Let the app play as much of the protocol as it will, and play the rest for it."""
+        sent: set[str] = set()
+        has_drained = False
 
         async def receive_after_drain() -> Message:
+            nonlocal has_drained
             message: Message = unread.pop() if unread else await receive()
             if message["type"] == "lifespan.shutdown":
-                await self._engine.shutdown.close(runtime)
+                await self._engine.shutdown.close(current_runtime())
                 self._engine.runner.accepting = True  # Tests start one app again and again.
+                has_drained = True
             return message
 
         async def send_for_app(message: Message) -> None:
-            nonlocal app_takes_part
-            app_takes_part = True
+            sent.add(message["type"])
             await send(message)
 
         try:
             await self._app(scope, receive_after_drain, send_for_app)
         except Exception:
             # An app refuses the protocol, as Django does, by raising before it reads anything.
-            if app_takes_part or not unread:
+            if sent or not unread:
                 raise
-        if not app_takes_part:
-            unread.clear()
+        unread.clear()
+        if not sent:
             await send({"type": "lifespan.startup.complete"})
-            await receive_after_drain()
+        if sent <= {"lifespan.startup.complete"}:
+            if not has_drained:
+                await receive_after_drain()
             await send({"type": "lifespan.shutdown.complete"})
 
     def drain_on_signals(self, runtime: Runtime) -> None:

@@ -28,14 +28,15 @@ class LongrunMiddleware:
         if scope["type"] != "http":
             app = self._lifespan.serve if scope["type"] == "lifespan" else self.app
             return await app(scope, receive, send)
-        path = scope["path"]
+        # uvicorn passes on a method in lower case, and Django takes it for the real one.
+        method, path = scope["method"].upper(), scope["path"]
         if mount := scope.get("root_path"):
             path = _below(mount.rstrip("/"), path)
-        plan = self._plan(scope["method"], path)
+        plan = self._plan(method, path)
         if plan is None:
             return await self.app(scope, receive, send)
 
-        request = AsgiRequest(self.app, scope, receive, path)
+        request = AsgiRequest(self.app, scope, receive, method, path)
         if plan.route is not None and not self._lifespan.will_drain:
             self._lifespan.drain_on_signals(request.runtime)
         outcome = await self._handle(request, plan)

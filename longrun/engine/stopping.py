@@ -6,7 +6,7 @@ async code is cancelled only once the thread calls that it was waiting for have 
 """
 
 import sys
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import Context
 from inspect import CO_COROUTINE
 from traceback import walk_stack
@@ -15,9 +15,11 @@ from types import FrameType
 from longrun.core.errors import JobCancelled
 from longrun.core.job_state import RUNNING, State
 from longrun.engine.run import CURRENT_RUN, Run
-from longrun.runtime.timers import Timers
+from longrun.runtime.timers import REAL_TIMERS, Timers
 
 _LOOK_EVERY = 0.05
+_TIME_TO_ANSWER = 0.25  # For a sync handler that has just returned.
+_TIME_TO_LEAVE = 1.0  # For work that was asked to stop in its own way.
 _THREAD_POOLS = frozenset(
     {"anyio._backends._asyncio", "asgiref.sync", "concurrent.futures.thread", "trio._threads"}
 )
@@ -49,20 +51,35 @@ async def until_stopped(run: Run, work: Awaitable[object], timers: Timers) -> No
         raise JobCancelled
 
 
+def ask_first(ask: Callable[[], bool]) -> None:
+    """Before the current job is cancelled, call `ask`. If it was heard, the work may end itself."""
+    run = CURRENT_RUN.get()
+    if run is None or (cancel := run.cancel_work) is None:
+        return
+
+    def ask_then_cancel() -> None:
+        if ask():
+            _later(run, REAL_TIMERS, _TIME_TO_LEAVE, cancel)
+        else:
+            cancel()
+
+    run.cancel_work = ask_then_cancel
+
+
 def _cancel_after(calls: list[Context], run: Run, timers: Timers) -> None:
     if run.record.state is not RUNNING:
         return
-    if not calls:
-        if run.cancel_work is not None:
-            run.cancel_work()
-        return
-    # Even if none is left now, one more look gives a finished handler time to answer.
-    current = _thread_calls(run)
-    left = [call for call in calls if any(call is other for other in current)]
-    timers.call_at(
-        timers.now() + _LOOK_EVERY,
-        lambda: run.runtime.soon(lambda: _cancel_after(left, run, timers)),
-    )
+    if calls:
+        current = _thread_calls(run)
+        left = [call for call in calls if any(call is other for other in current)]
+        pause = _LOOK_EVERY if left else _TIME_TO_ANSWER
+        _later(run, timers, pause, lambda: _cancel_after(left, run, timers))
+    elif run.cancel_work is not None:
+        run.cancel_work()
+
+
+def _later(run: Run, timers: Timers, seconds: float, callback: Callable[[], object]) -> None:
+    timers.call_at(timers.now() + seconds, lambda: run.runtime.soon(callback))
 
 
 def _thread_calls(run: Run) -> list[Context]:
@@ -70,11 +87,19 @@ def _thread_calls(run: Run) -> list[Context]:
     return [
         context
         for top in sys._current_frames().values()
-        for frame, _ in walk_stack(top)
-        if frame.f_globals.get("__name__") in _THREAD_POOLS
+        for frame in _pool_frames(top)
         for context in _contexts_in(frame)
         if context.get(CURRENT_RUN) is run
     ]
+
+
+def _pool_frames(top: FrameType) -> Iterator[FrameType]:
+    for frame, _ in walk_stack(top):
+        # Django's sync middleware waits here for an async view, which can be cancelled.
+        if frame.f_code.co_name == "run_until_future":
+            return
+        if frame.f_globals.get("__name__") in _THREAD_POOLS:
+            yield frame
 
 
 def _contexts_in(frame: FrameType) -> Iterator[Context]:

@@ -1,5 +1,6 @@
 """Moves bytes between a WSGI server, the request flow and the app."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from http import HTTPStatus
 from typing import Any
@@ -9,6 +10,7 @@ from longrun.core.errors import ConfigError
 from longrun.core.record import Answer, Header
 from longrun.http.flow import Passage
 from longrun.http.rate_limits import RATE_HEADERS
+from longrun.http.router import Plan
 from longrun.http.service import Longrun, check_longrun
 from longrun.runtime.spool import CHUNK_BYTES
 from longrun.runtime.threads import THREADS, run_blocking
@@ -37,7 +39,7 @@ class LongrunMiddleware:
         if not path.isascii():
             path = decode_path(path)
         plan = self._plan(method, path)
-        if plan is None or _is_websocket(environ):
+        if plan is None or ("HTTP_UPGRADE" in environ and _is_websocket(self.app, environ, plan)):
             return self.app(environ, start_response)
         if self._engine.serves_one_process and environ.get("wsgi.multiprocess"):
             raise ConfigError(
@@ -60,41 +62,66 @@ class LongrunMiddleware:
         def release() -> None:
             run_blocking(self._engine.pools.release(THREADS, passage.slots))
 
+        holding = _HoldingBody(start_response, release)
         try:
-            body = self.app(environ, start_response)
+            body = holding.body = self.app(environ, holding.start_response)
         except BaseException:
             release()
             raise
         if type(body) in (list, tuple):
             release()
             return body
-        return _ReleasingBody(body, release)
+        return holding
 
 
-class _ReleasingBody:
+class _HoldingBody:
     """An app's body that gives up its slots at its end, or when the server gives up on it."""
 
-    def __init__(self, body: Iterable[bytes], release: Callable[[], None]) -> None:
-        self._body = body
+    body: Iterable[bytes]
+
+    def __init__(self, start_response: StartResponse, release: Callable[[], None]) -> None:
+        self._start_response = start_response
         self._release = release
+        self._unsent = math.inf
+
+    def start_response(
+        self, status: str, headers: list[tuple[str, str]], exc_info: Any = None
+    ) -> Any:
+        for name, value in headers:
+            if name.lower() == "content-length" and value.isdecimal():
+                self._unsent = int(value)
+        return self._start_response(status, headers, exc_info)
 
     def __iter__(self) -> Iterator[bytes]:
         try:
-            for piece in self._body:  # noqa: UP028 - `yield from` would close the body twice.
+            for piece in self.body:
+                self._unsent -= len(piece)
+                # Before the last byte, so that the caller's next request finds the slot free.
+                if self._unsent <= 0:
+                    self._release()
                 yield piece
         finally:
             self._release()
 
     def close(self) -> None:
         try:
-            if hasattr(self._body, "close"):
-                self._body.close()
+            if hasattr(self.body, "close"):
+                self.body.close()
         finally:
             self._release()
 
 
-def _is_websocket(environ: WSGIEnvironment) -> bool:
-    return environ["REQUEST_METHOD"] == "GET" and "wsgi.websocket" in environ
+def _is_websocket(app: WSGIApplication, environ: WSGIEnvironment, plan: Plan) -> bool:
+    """Anyone can send `Upgrade`, so the app's routes or the server must say so too."""
+    if environ["HTTP_UPGRADE"].lower() != "websocket":
+        return False
+    if "wsgi.websocket" in environ and plan.route is None:  # gevent-websocket upgrades any path.
+        return True
+    try:  # Flask-Sock and its like declare their routes to Werkzeug.
+        routes = getattr(app, "__self__", app).url_map  # type: ignore[union-attr]
+        return bool(routes.bind_to_environ(environ).match(return_rule=True)[0].websocket)
+    except Exception:  # Another framework, or no such route.
+        return False
 
 
 def _as_text(headers: list[Header]) -> list[tuple[str, str]]:
@@ -102,9 +129,11 @@ def _as_text(headers: list[Header]) -> list[tuple[str, str]]:
 
 
 def _adding_figures(figures: list[Header], start_response: StartResponse) -> StartResponse:
-    def start_with_figures(status: str, headers: list[tuple[str, str]], *exc_info: Any) -> Any:
+    def start_with_figures(
+        status: str, headers: list[tuple[str, str]], exc_info: Any = None
+    ) -> Any:
         own = [header for header in headers if header[0].lower() not in _RATE_HEADERS]
-        return start_response(status, own + _as_text(figures), *exc_info)
+        return start_response(status, own + _as_text(figures), exc_info)
 
     return start_with_figures
 

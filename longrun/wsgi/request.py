@@ -105,12 +105,17 @@ class WsgiRequest(Request):
 
 async def _serve(app: WSGIApplication, environ: WSGIEnvironment, capture: Capture) -> None:
     """Call, iterate and close on one thread, since frameworks keep a request's state there."""
+    has_started = False
 
     def start_response(
         status: str, headers: list[tuple[str, str]], exc_info: Any = None
     ) -> Callable[[bytes], None]:
-        if exc_info and capture.size:  # Too late for an error page, as it would be on a socket.
+        nonlocal has_started
+        if exc_info and (capture.size or capture.is_whole):  # Too late for an error page.
             raise exc_info[1].with_traceback(exc_info[2])
+        if has_started and not exc_info:
+            raise RuntimeError("the app called start_response again without exc_info")
+        has_started = True
         code, _, reason = status.partition(" ")
         encoded = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
         capture.start(int(code), encoded, reason or " ")

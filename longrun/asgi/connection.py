@@ -1,0 +1,139 @@
+"""The stand-in for a server that a job's app talks to."""
+
+import sys
+from traceback import walk_stack, walk_tb
+
+from longrun.asgi.types import Message, Scope
+from longrun.core.record import Body
+from longrun.http.capture import Capture
+from longrun.runtime.base import Runtime, Signal
+from longrun.runtime.spool import CHUNK_BYTES, read_chunk
+from longrun.runtime.timers import REAL_TIMERS
+
+# Starlette's `BaseHTTPMiddleware` ends a broken stream as if it were whole, and only then raises.
+_RELAY_MODULE = "starlette.middleware.base"
+_RELAY_RAISES_WITHIN = 0.1
+
+
+class JobConnection:
+    """A client that sends its body, takes the whole answer, and only then hangs up."""
+
+    __slots__ = (
+        "_body",
+        "_capture",
+        "_has_started",
+        "_hung_up",
+        "_listeners",
+        "_offset",
+        "_outer_scope",
+        "_runtime",
+        "held_end",
+        "scope",
+    )
+
+    def __init__(self, runtime: Runtime, scope: Scope, body: Body, capture: Capture) -> None:
+        self._runtime = runtime
+        self._outer_scope = scope
+        self._body = body
+        self._capture = capture
+        self._offset: int | None = 0
+        self._has_started = False
+        self._hung_up = False
+        self._listeners: Signal | None = None
+        self.scope = dict(scope)
+        self.held_end: HeldEnd | None = None
+
+    async def receive(self) -> Message:
+        offset = self._offset
+        if offset is not None:
+            chunk = await read_chunk(self._runtime, self._body, offset)
+            more = offset + CHUNK_BYTES < len(self._body)
+            self._offset = offset + CHUNK_BYTES if more else None
+            return {"type": "http.request", "body": chunk, "more_body": more}
+        if not self._hung_up:
+            self._listeners = self._listeners or Signal()
+            await self._runtime.wait(self._listeners)
+        return {"type": "http.disconnect"}
+
+    async def send(self, message: Message) -> None:
+        capture, kind = self._capture, message["type"]
+        if self._hung_up or capture.is_whole:
+            return
+        if kind != ("http.response.body" if self._has_started else "http.response.start"):
+            raise RuntimeError(f"a job cannot send the ASGI message {kind!r} at this point")
+        if not self._has_started:
+            self._has_started = True
+            capture.start(int(message["status"]), list(message.get("headers", ())))
+            # Middleware further out looks here for the route, for its logs and metrics.
+            self._outer_scope.update({**self.scope, **self._outer_scope})
+            return
+        piece = bytes(message.get("body", b""))
+        if message.get("more_body"):
+            await capture.write(piece)
+        elif capture.length is None and _is_relayed():
+            await capture.write(piece)
+            self.held_end = HeldEnd(self._runtime, capture)
+            self.hang_up()
+        else:
+            await capture.finish(piece)
+            # The waiting request sends the answer before the app's background work begins.
+            await self._runtime.let_others_run()
+            self.hang_up()
+
+    def hang_up(self) -> bool:
+        """Returns whether the app was listening for that."""
+        self._hung_up = True
+        if self._listeners is None:
+            return False
+        was_listening = bool(self._listeners.sleepers)
+        self._listeners.set()
+        return was_listening
+
+
+class HeldEnd:
+    """The end of a stream, believed once the app has returned or has had time to raise."""
+
+    def __init__(self, runtime: Runtime, capture: Capture) -> None:
+        self._runtime = runtime
+        self._capture = capture
+        self._app_left = Signal()
+        self._decided = Signal()
+        self._is_broken = False
+        self._error: Exception | None = None
+        runtime.spawn(self._decide())
+
+    async def settle(self, raised: BaseException | None) -> None:
+        self._is_broken = raised is not None and _came_from_stream(raised)
+        self._app_left.set()
+        await self._runtime.wait(self._decided)
+        if self._error is not None:
+            raise self._error
+
+    async def _decide(self) -> None:
+        try:
+            patience = (REAL_TIMERS, REAL_TIMERS.now() + _RELAY_RAISES_WITHIN)
+            await self._runtime.wait(self._app_left, patience)
+            if not self._is_broken:
+                await self._capture.finish()
+        except Exception as error:
+            self._error = error
+        finally:
+            self._decided.set()
+
+
+def _is_relayed() -> bool:
+    return _RELAY_MODULE in sys.modules and any(
+        frame.f_globals.get("__name__") == _RELAY_MODULE for frame, _ in walk_stack(None)
+    )
+
+
+def _came_from_stream(error: BaseException) -> bool:
+    """Rather than from a background task or a clean-up, which leave the answer whole."""
+    if isinstance(error, BaseExceptionGroup) and any(map(_came_from_stream, error.exceptions)):
+        return True
+    # Starlette wraps an error that has a handler, such as an `HTTPException`, in another.
+    return any(
+        frame.f_code.co_name == "stream_response"
+        for link in (error, error.__cause__ or error)
+        for frame, _ in walk_tb(link.__traceback__)
+    )
