@@ -1,0 +1,86 @@
+"""The caller, the limit and the app that most rows share."""
+
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+from wsgiref.types import WSGIApplication
+
+import flask
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from benchmarks.harness.calling import TOKEN, call_asgi, call_wsgi
+from benchmarks.harness.checks import require
+from benchmarks.harness.timing import AsyncScript, Script, Side
+from longrun import Longrun, bearer_token
+
+# Too many tokens to run out, and too slow to refill, so what is left shows what was counted.
+QUOTA = 50_000_000
+PERIOD = timedelta(days=20_000)
+RATE = f"{QUOTA}/{PERIOD.days} days"
+
+Decorator = Callable[[Any], Any]
+
+_STARTED = time.monotonic()
+
+
+def require_counted(hits: int, remaining: int | str) -> None:
+    refilled = (time.monotonic() - _STARTED) * QUOTA / PERIOD.total_seconds()
+    counted = QUOTA - int(remaining)
+    require(hits - refilled - 1 <= counted <= hits + 1, f"{hits} hits to be counted", counted)
+
+
+def service(store: str, **settings: Any) -> Longrun:
+    return Longrun(store, identify=bearer_token({TOKEN: "acme"}), **settings)
+
+
+class Orders:
+    """An app with the one route /orders, which counts the runs of its handler."""
+
+    def __init__(self) -> None:
+        self.runs = 0
+
+    def starlette(self, decorate: Decorator = lambda handler: handler) -> Starlette:
+        async def orders(request: Request) -> Response:
+            self.runs += 1
+            return JSONResponse({"order": self.runs})
+
+        return Starlette(routes=[Route("/orders", decorate(orders), methods=["GET", "POST"])])
+
+    def flask(
+        self, limit: Callable[[flask.Flask], Decorator] = lambda _: lambda handler: handler
+    ) -> flask.Flask:
+        def orders() -> dict[str, int]:
+            self.runs += 1
+            return {"order": self.runs}
+
+        app = flask.Flask(__name__)
+        app.add_url_rule("/orders", view_func=limit(app)(orders), methods=["GET", "POST"])
+        return app
+
+    def require_runs(self, count: int) -> None:
+        require(self.runs == count, f"{count} runs of the handler", self.runs)
+
+
+async def asgi_gets(
+    store: str, wrap: Callable[[ASGIApp], ASGIApp] = lambda app: app
+) -> AsyncScript:
+    orders = Orders()
+    app = wrap(orders.starlette())
+    orders.require_runs((yield lambda _: call_asgi(app, "GET", "/orders")))
+
+
+def wsgi_gets(
+    store: str, wrap: Callable[[WSGIApplication], WSGIApplication] = lambda app: app
+) -> Script:
+    orders = Orders()
+    app = wrap(orders.flask())
+    orders.require_runs((yield lambda _: call_wsgi(app, "GET", "/orders")))
+
+
+BARE_ASGI = Side("the bare app", asgi_gets)
+BARE_WSGI = Side("the bare app", wsgi_gets)
