@@ -1,0 +1,1 @@
+"""Keyed requests to four workers that are killed, paused and redeployed meanwhile."""

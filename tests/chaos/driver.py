@@ -1,0 +1,103 @@
+"""One run: load and faults side by side, then a replay of every key that started."""
+
+import asyncio
+import time
+from collections import Counter
+from random import Random
+
+from tests.chaos.audit import Audit
+from tests.chaos.load import Client, Orders
+from tests.chaos.rules import DRAIN, SETTINGS
+from tests.processes.deployment import LEASE, Deployment
+
+_SERVERS = ["uvicorn", "uvicorn", "uvicorn", "gunicorn-gthread"]
+_CLIENTS_PER_WORKER = 6
+_REPLAY_TRIES = 50
+
+
+def run_chaos(folder, store, requests, seed):
+    """Send at least `requests`, and go on until each fault has been played. Returns the audit."""
+    with Deployment(folder, store, __package__) as site:
+        audit = asyncio.run(_Chaos(site, requests, seed).run())
+        for worker in site.workers:
+            if "Traceback" in worker.output:
+                audit.violations.append(f"a worker logged an error:\n{worker.output[-3000:]}")
+    return audit
+
+
+class _Chaos:
+    def __init__(self, site, requests, seed):
+        self._site = site
+        self._requests = requests
+        self._random = Random(f"faults {seed}")
+        self._orders = Orders(Random(f"orders {seed}"))
+        self._seats = {}
+        self._exchanges = []
+        self._faults = Counter()
+        self._is_calm = False
+
+    async def run(self):
+        seats = range(len(_SERVERS))
+        await asyncio.gather(*map(self._fill, seats))
+        clients = [Client(self._seats, seat) for seat in list(seats) * _CLIENTS_PER_WORKER]
+        await asyncio.gather(self._play_faults(), *map(self._send_orders, clients))
+
+        started = {line[2] for line in self._site.ledger.lines() if line[0] == "start"}
+        known = started | {it.key for it in self._exchanges if it.job_id}
+        due, replays = [order for order in self._orders.made if order.key in known], []
+        await asyncio.gather(*(self._replay(client, due, replays) for client in clients))
+
+        audit = Audit(self._site.ledger.lines(), self._exchanges, replays)
+        outcomes = Counter(it.outcome for it in self._exchanges)
+        audit.counts = {
+            "requests": len(self._exchanges),
+            **{f"  {outcome}": count for outcome, count in outcomes.most_common()},
+            "keys": len(self._orders.made),
+            **self._faults,
+            **audit.counts,
+        }
+        return audit
+
+    async def _send_orders(self, client):
+        while not self._is_calm:
+            await client.connect()
+            self._exchanges.append(await client.send(*self._orders.next()))
+
+    async def _replay(self, client, due, replays):
+        while due:
+            order = due.pop()
+            for _ in range(_REPLAY_TRIES):
+                replays.append(replay := await client.send(order))
+                if replay.outcome not in ("running", "no_reply", "store_unavailable"):
+                    break
+        client.close()
+
+    async def _play_faults(self):
+        faults = {"kills": self._kill, "pauses": self._pause, "redeploys": self._redeploy}
+        while len(self._exchanges) < self._requests:
+            for name in self._random.sample(list(faults), len(faults)):
+                await asyncio.sleep(self._random.uniform(0.1, 0.6))
+                await faults[name](self._random.randrange(len(_SERVERS)))
+                self._faults[name] += 1
+        self._is_calm = True
+
+    async def _kill(self, seat):
+        worker = self._seats[seat]
+        self._site.ledger.write("gone", worker.process.pid, time.monotonic())
+        await asyncio.to_thread(worker.kill)
+        await self._fill(seat)
+
+    async def _pause(self, seat):
+        worker = self._seats[seat]
+        worker.pause()
+        await asyncio.sleep(self._random.uniform(1.2, 2) * LEASE)
+        worker.resume()
+
+    async def _redeploy(self, seat):
+        worker = self._seats[seat]
+        # The soonest that it may give up on its jobs.
+        self._site.ledger.write("gone", worker.process.pid, time.monotonic() + DRAIN)
+        await asyncio.gather(asyncio.to_thread(worker.terminate), self._fill(seat))
+
+    async def _fill(self, seat):
+        self._seats[seat] = await asyncio.to_thread(self._site.start, _SERVERS[seat], **SETTINGS)
