@@ -5,6 +5,7 @@ from traceback import walk_stack, walk_tb
 
 from longrun.asgi.types import Message, Scope
 from longrun.core.record import Body
+from longrun.engine.stopping import ask_first
 from longrun.http.capture import Capture
 from longrun.runtime.base import Runtime, Signal
 from longrun.runtime.spool import CHUNK_BYTES, read_chunk
@@ -51,13 +52,16 @@ class JobConnection:
             self._offset = offset + CHUNK_BYTES if more else None
             return {"type": "http.request", "body": chunk, "more_body": more}
         if not self._hung_up:
-            self._listeners = self._listeners or Signal()
+            if self._listeners is None:
+                self._listeners = Signal()
+                # Django runs a view in a task of its own, which only a disconnect stops.
+                ask_first(self._hang_up_if_heard)
             await self._runtime.wait(self._listeners)
         return {"type": "http.disconnect"}
 
     async def send(self, message: Message) -> None:
         capture, kind = self._capture, message["type"]
-        if self._hung_up or capture.is_whole:
+        if capture.is_whole or self.held_end is not None:
             return
         if kind != ("http.response.body" if self._has_started else "http.response.start"):
             raise RuntimeError(f"a job cannot send the ASGI message {kind!r} at this point")
@@ -70,6 +74,8 @@ class JobConnection:
         piece = bytes(message.get("body", b""))
         if message.get("more_body"):
             await capture.write(piece)
+        elif self._hung_up and capture.length is None and not piece:
+            return  # A stream that ends because its client has left is not whole.
         elif capture.length is None and _is_relayed():
             await capture.write(piece)
             self.held_end = HeldEnd(self._runtime, capture)
@@ -80,14 +86,16 @@ class JobConnection:
             await self._runtime.let_others_run()
             self.hang_up()
 
-    def hang_up(self) -> bool:
-        """Returns whether the app was listening for that."""
+    def hang_up(self) -> None:
         self._hung_up = True
-        if self._listeners is None:
+        if self._listeners is not None:
+            self._listeners.set()
+
+    def _hang_up_if_heard(self) -> bool:
+        if self._listeners is None or not self._listeners.sleepers:
             return False
-        was_listening = bool(self._listeners.sleepers)
-        self._listeners.set()
-        return was_listening
+        self.hang_up()
+        return True
 
 
 class HeldEnd:

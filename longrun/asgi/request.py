@@ -6,7 +6,6 @@ from longrun.asgi.connection import JobConnection
 from longrun.asgi.threads import JobThreads
 from longrun.asgi.types import App, Receive, Scope
 from longrun.core.record import Body
-from longrun.engine.stopping import ask_first
 from longrun.http.capture import Capture
 from longrun.http.request import Request, join_repeats
 from longrun.runtime.loops import current_runtime
@@ -59,12 +58,10 @@ class AsgiRequest(Request):
             scope["extensions"] = {
                 name: it for name, it in extensions.items() if not name.startswith("http.response.")
             }
-        # Django runs a view in a task of its own, which only a disconnect stops.
-        ask_first(connection.hang_up)
         threads, raised = JobThreads(self.runtime), None
         try:
             await self._app(scope, connection.receive, connection.send)
-        except Exception as error:
+        except BaseException as error:
             raised = error
             raise
         finally:

@@ -8,6 +8,7 @@ async code is cancelled only once the thread calls that it was waiting for have 
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import Context
+from functools import partial
 from inspect import CO_COROUTINE
 from traceback import walk_stack
 from types import FrameType
@@ -19,7 +20,8 @@ from longrun.runtime.timers import REAL_TIMERS, Timers
 
 _LOOK_EVERY = 0.05
 _TIME_TO_ANSWER = 0.25  # For a sync handler that has just returned.
-_TIME_TO_LEAVE = 1.0  # For work that was asked to stop in its own way.
+_TIME_TO_LEAVE = 5.0  # For work that was asked to stop in its own way.
+_TIME_TO_LEAVE_AT_EXIT = 0.1
 _THREAD_POOLS = frozenset(
     {"anyio._backends._asyncio", "asgiref.sync", "concurrent.futures.thread", "trio._threads"}
 )
@@ -54,16 +56,19 @@ async def until_stopped(run: Run, work: Awaitable[object], timers: Timers) -> No
 def ask_first(ask: Callable[[], bool]) -> None:
     """Before the current job is cancelled, call `ask`. If it was heard, the work may end itself."""
     run = CURRENT_RUN.get()
-    if run is None or (cancel := run.cancel_work) is None:
+    if run is None:
         return
 
-    def ask_then_cancel() -> None:
+    def ask_then(force: Callable[[], object], patience: float) -> None:
         if ask():
-            _later(run, REAL_TIMERS, _TIME_TO_LEAVE, cancel)
+            _later(run, REAL_TIMERS, patience, force)
         else:
-            cancel()
+            force()
 
-    run.cancel_work = ask_then_cancel
+    if run.cancel_work is not None:
+        run.cancel_work = partial(ask_then, run.cancel_work, _TIME_TO_LEAVE)
+    if run.abort is not None:
+        run.abort = partial(ask_then, run.abort, _TIME_TO_LEAVE_AT_EXIT)
 
 
 def _cancel_after(calls: list[Context], run: Run, timers: Timers) -> None:

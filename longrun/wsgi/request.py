@@ -12,6 +12,7 @@ from longrun.http.request import Request
 from longrun.runtime.threads import THREADS, run_blocking
 
 _READ_BYTES = 64 << 10
+_NEEDS_LENGTH = "This server cannot read a body without a Content-Length."
 # These reach the connection, which a job does not have.
 _OF_THE_CONNECTION = (
     "HTTP_TRANSFER_ENCODING",
@@ -80,13 +81,17 @@ class WsgiRequest(Request):
         elif environ.get("wsgi.input_terminated"):
             wanted = _READ_BYTES
         elif "HTTP_TRANSFER_ENCODING" in environ:
-            raise EOFError("This server cannot read a body without a Content-Length.")
+            raise EOFError(_NEEDS_LENGTH)
         else:
             wanted = 0
         try:
             piece = environ["wsgi.input"].read(wanted) if wanted else b""
         except Exception:  # Each server has its own errors for a broken upload.
             raise EOFError from None
+        # granian ends an upload that was cut short just as it ends a whole one.
+        is_unverifiable = not declared and environ.get("SERVER_SOFTWARE") == "Granian"
+        if is_unverifiable and (piece or "HTTP_TRANSFER_ENCODING" in environ):
+            raise EOFError(_NEEDS_LENGTH)
         self._received += len(piece)
         return piece, bool(piece) and not (declared and self._received >= int(declared[-30:]))
 
