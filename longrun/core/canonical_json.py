@@ -1,13 +1,16 @@
 """One spelling for each JSON value, so that equal documents have equal fingerprints."""
 
+import json
+
 import msgspec
 
 # Longer whole numbers stay in exponent form, or `1e999999` would grow into a megabyte.
 _MOST_DIGITS_SPELLED_OUT = 64
+_TOO_MANY_ZEROS = b"0" * (_MOST_DIGITS_SPELLED_OUT + 1)
 
 
 def _exact_number(text: str) -> int | msgspec.Raw:
-    """Respell a number with a point or an exponent. A float would round it."""
+    """Respell a number. A float would round it."""
     mantissa, _, exponent = text.lower().partition("e")
     whole, _, fraction = mantissa.partition(".")
     digits = (whole + fraction).lstrip("-0")
@@ -28,6 +31,10 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 def canonical_json(document: bytes) -> bytes:
     """The canonical spelling of `document`, or `document` itself if it does not parse."""
     try:
-        return _encode(_decode(document))
+        canonical = _encode(_decode(document))
+        if _TOO_MANY_ZEROS not in canonical:
+            return canonical
+        # It may hold a whole number that belongs in exponent form, and msgspec has no hook for one.
+        return _encode(json.loads(canonical, parse_int=_exact_number, parse_float=_exact_number))
     except (ValueError, RecursionError):
         return document

@@ -14,7 +14,9 @@ _METHODS = frozenset(
 )
 _REST_OF_PATH = re.compile(r"\*\*?|\{\w+:path\}|<path:\w+>")
 _ONE_SEGMENT = re.compile(r"\{\w+(:\w+)?\}|<(\w+(\([^()]*\))?:)?\w+>|:\w+")
-_RESERVED = re.compile(r"[{}<>*?#]")
+_BARE_STAR = re.compile(r"(?<!\S)\*$")
+# A final comma is a list of patterns in one string, which would quietly match nothing.
+_RESERVED = re.compile(r"[{}<>*?#]|,$")
 _EXAMPLE = "write it like 'POST /exports/{id}' or '/reports/*'"
 
 
@@ -49,7 +51,7 @@ def split_path(path: str) -> list[str]:
 def parse_pattern(text: object) -> Pattern:
     if not isinstance(text, str):
         raise ConfigError(f"a pattern must be text, not {text!r}: {_EXAMPLE}")
-    before, slash, path = ("/*" if text.strip() == "*" else text.strip()).partition("/")
+    before, slash, path = _BARE_STAR.sub("/*", text.strip()).partition("/")
     method = before.strip().upper()
     if not slash or (method and (method not in _METHODS or not before[-1].isspace())):
         raise ConfigError(
@@ -77,9 +79,9 @@ def _parse_segment(segment: str, text: str) -> str:
         raise ConfigError(f"pattern {text!r} has {segment!r} before its end: use {{name}} there")
     if _ONE_SEGMENT.fullmatch(segment):
         return ANY_SEGMENT
-    if _RESERVED.search(segment) or segment != segment.strip():
+    if _RESERVED.search(segment) or segment != segment.strip() or not segment.isprintable():
         raise ConfigError(
             f"pattern {text!r} has the segment {segment!r}: a segment is plain text or one whole "
-            f"placeholder, and a pattern has no query; {_EXAMPLE}"
+            f"placeholder, a pattern has no query, and several go in a list; {_EXAMPLE}"
         )
     return segment

@@ -52,6 +52,8 @@ class Rate:
         since = bucket.imag
         if since > now:  # The clock stepped back: go on from here, and lock nobody out.
             since = now
+        if spent > self._capacity:  # The caller has moved to a smaller plan, and owes it nothing.
+            spent = self.size
         if not self.window:
             spent -= (now - since) * self.per_second
             since = now

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 from longrun.core.errors import ConfigError
 
@@ -23,6 +23,13 @@ def _parse(text: str) -> IPv4Address | IPv6Address | None:
     return getattr(address, "ipv4_mapped", None) or address
 
 
+def _network(text: str) -> IPv4Network | IPv6Network:
+    """As `_parse` does, read IPv4 in its IPv6 spelling as IPv4."""
+    network = ip_network(text, strict=False)
+    mapped = getattr(network.network_address, "ipv4_mapped", None)
+    return network if mapped is None else IPv4Network((mapped, network.prefixlen - 96))
+
+
 def counted_as(client: str) -> str:
     """What a limit counts an address as. One IPv6 customer holds a whole /64."""
     address = _parse(client) if ":" in client else None
@@ -35,16 +42,15 @@ class Proxies:
     """The peers whose `X-Forwarded-For` is believed."""
 
     def __init__(self, trusted: str | Iterable[object]) -> None:
-        if not isinstance(trusted, Iterable):
-            trusted = [trusted]
-        names = [
-            str(it).strip() for it in (trusted.split(",") if isinstance(trusted, str) else trusted)
-        ]
-        self._trusts_unix = "unix" in names
+        # A network object is itself iterable, over every one of its addresses.
+        if isinstance(trusted, str | IPv4Network | IPv6Network) or not isinstance(
+            trusted, Iterable
+        ):
+            trusted = str(trusted).split(",")
+        self.names = [name for it in trusted if (name := str(it).strip().lower())]
+        self._trusts_unix = "unix" in self.names
         try:
-            self._networks = [
-                ip_network(it, strict=False) for it in names if it not in ("unix", "")
-            ]
+            self._networks = [_network(name) for name in self.names if name != "unix"]
         except ValueError as error:
             raise ConfigError(
                 f"trusted_proxies must list addresses, networks such as '10.0.0.0/8', "

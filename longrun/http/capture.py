@@ -2,17 +2,15 @@
 
 import logging
 from collections.abc import Awaitable, Sequence
-from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from longrun.core.errors import ResultTooLarge
 from longrun.core.idempotency import STATUSES_THAT_FREE_A_KEY
 from longrun.core.job_state import State
-from longrun.core.patterns import split_path
 from longrun.core.record import Answer, Body, Header
 from longrun.engine.engine import Engine
 from longrun.engine.run import Run
-from longrun.http.fingerprint import canonical_query
 from longrun.http.rate_limits import RATE_HEADERS
+from longrun.http.redirects import REDIRECTS, only_moves_slashes
 from longrun.http.request import Request
 from longrun.http.routes import HandlerAnswer, Route
 from longrun.runtime.spool import Spool
@@ -36,8 +34,6 @@ _FIRST_REQUEST_ONLY = RATE_HEADERS | {b"date", b"set-cookie", b"set-cookie2"}
 _HIDDEN = frozenset({b"accept-encoding"})
 _HIDDEN_ON_GET = _HIDDEN | {b"range", b"if-range", b"if-match", b"if-none-match"}
 _HIDDEN_ON_GET |= {b"if-modified-since", b"if-unmodified-since"}
-# Not 303, which says that the work is done.
-_REDIRECTS = frozenset({301, 302, 307, 308})
 
 
 class Capture:
@@ -132,11 +128,9 @@ class Capture:
     def _frees_key(self, answer: Answer) -> bool:
         if answer.status in STATUSES_THAT_FREE_A_KEY:
             return True
+        if answer.status in REDIRECTS and only_moves_slashes(self._request, answer):
+            return True
         try:
-            if answer.status in _REDIRECTS and _only_moves_slashes(
-                self._request, HandlerAnswer(answer)
-            ):
-                return True
             return self._route.frees_key is not None and bool(
                 self._route.frees_key(HandlerAnswer(answer))
             )
@@ -145,16 +139,3 @@ class Capture:
                 "frees_key failed on job %s, so its key stays used", self._run.record.id
             )
             return False
-
-
-def _only_moves_slashes(request: Request, answer: HandlerAnswer) -> bool:
-    own_path = request.mount() + request.path
-    target = urlsplit(urljoin("http://host" + quote(own_path), answer.headers.get("location")))
-    path = unquote(target.path)
-    # Behind a proxy an app may know neither its host nor its prefix, so it need not repeat them.
-    return (
-        "location" in answer.headers
-        and path not in (own_path, request.path)
-        and split_path(path) in (split_path(own_path), split_path(request.path))
-        and canonical_query(target.query.encode("latin-1")) == canonical_query(request.raw_query())
-    )

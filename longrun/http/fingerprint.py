@@ -34,7 +34,7 @@ def fingerprint(request: Request, body: Body, vary: tuple[bytes, ...]) -> str:
         _pack(
             (
                 request.method,
-                (header(b"host") or b"").lower(),
+                (header(b"host") or b"").lower().removesuffix(b":443").removesuffix(b":80"),
                 "/".join(split_path(request.mount() + request.path)).encode(errors="surrogatepass"),
                 canonical_query(query) if query else (),
                 media_type,

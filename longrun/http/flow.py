@@ -61,7 +61,8 @@ class Flow:
         self._rate_limits = RateLimits(engine, identifier)
         self._timers = engine.clock.waits
         # A handler may pass on the answer of another service that runs longrun.
-        self._never_from_handler = HOP_BY_HOP | {replies.id_header, replies.status_header}
+        own_headers = {replies.id_header, replies.status_header, _REPLAYED[0]}
+        self._never_from_handler = HOP_BY_HOP | own_headers
 
     async def handle(self, request: Request, plan: Plan) -> Answer | Passage:
         if request.method == "OPTIONS" and request.header(b"access-control-request-method"):

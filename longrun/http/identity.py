@@ -3,13 +3,13 @@
 import inspect
 import logging
 import re
-import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
 from longrun.core.caller import Caller
 from longrun.core.errors import ConfigError
+from longrun.http.redaction import redacted_traceback
 from longrun.http.request import Request
 from longrun.runtime.timers import Timers
 
@@ -147,14 +147,4 @@ class Identifier:
 
     def _fail(self, request: Request, error: Exception) -> None:
         request.identified = False
-        # The error's own text often quotes the credential, as a KeyError's does.
-        text = "".join(traceback.format_exception(error))
-        sent = [
-            word for _, value in request.raw_headers() for word in re.split(rb"[\s;,=]+", value)
-        ]
-        sent += [value.encode() for value in request.query.values()]
-        for word in sorted(
-            {it.decode("latin-1") for it in sent[:500] if len(it) > 3}, key=len, reverse=True
-        ):
-            text = text.replace(word, "***")
-        logger.error("identify failed\n%s", text.rstrip())
+        logger.error("identify failed\n%s", redacted_traceback(error, request))

@@ -11,6 +11,7 @@ _ELEMENT = re.compile(rb'(?:[^,"]|"(?:[^"\\]|\\.)*+"?)++')
 _PREFERENCE = re.compile(
     rb'\s*([^\s=;"]+)\s*(?:=\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s;"]*+))\s*)?(?:;|\Z)'
 )
+_ESCAPED = re.compile(rb"\\(.)")
 
 
 class Preferences(NamedTuple):
@@ -46,6 +47,7 @@ def _parse(header: bytes) -> Preferences:
     values: dict[bytes, bytes] = {}
     for element in _ELEMENT.findall(header):
         if match := _PREFERENCE.match(element):
-            values.setdefault(match[1].lower(), (match[2] or match[3] or b"").replace(b"\\", b""))
+            value = _ESCAPED.sub(rb"\1", match[2]) if match[2] else match[3] or b""
+            values.setdefault(match[1].lower(), value)
     wait = values.get(b"wait", b"")
     return Preferences(int(wait) if wait.isdigit() else None, values.get(b"respond-async") == b"")

@@ -32,7 +32,10 @@ class RateLimits:
         identifier, take_now = self._identifier, self._tokens.take_now
         limits, decision = plan.limits, None
         if plan.breadths:
-            await identifier.identify(request)
+            if identifier.is_instant:
+                identifier.identify_now(request)
+            else:
+                await identifier.identify(request)
             limits = _in_order_for_caller(request, plan)
         for limit in limits:
             if request.identified is None and limit.needs_caller:

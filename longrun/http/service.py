@@ -1,7 +1,7 @@
 """`Longrun`: a service's whole policy, which an adapter applies to an app."""
 
 from collections.abc import Iterable
-from typing import Unpack
+from typing import Any, Unpack
 
 from longrun.core import checks
 from longrun.core.checks import Duration
@@ -91,9 +91,24 @@ class Longrun:
         self._identifier = Identifier(identify, self._engine.clock.waits, self.deadline)
         self._router = Router(self.routes, self.limits, own_paths)
         replies = Replies(self.jobs_path, self.header_prefix, self.retry_after, self.routes)
-        self._flow = Flow(
-            self._engine, settings, self._identifier, Proxies(trusted_proxies), replies
-        )
+        proxies = Proxies(trusted_proxies)
+        self._flow = Flow(self._engine, settings, self._identifier, proxies, replies)
+        # `Longrun(another_store, **arguments)` is the same policy, for a simulation.
+        self._arguments: dict[str, Any] = {
+            "identify": identify,
+            "routes": self.routes,
+            "limits": self.limits,
+            "jobs_path": jobs_path,
+            "header_prefix": header_prefix,
+            "wait": wait,
+            "poll_wait": poll_wait,
+            "deadline": deadline,
+            "retry_after": retry_after,
+            "grace": grace,
+            "max_request_bytes": max_request_bytes,
+            "trusted_proxies": proxies.names,
+            **job_settings,
+        }
 
     @property
     def expose_headers(self) -> list[str]:

@@ -105,8 +105,8 @@ def check_limits(given: Iterable[Limit | Capacity]) -> tuple[Limit | Capacity, .
             shape = (rate.count, rate.period, rate.size, rate.window, limit.per) if rate else None
         if shapes.setdefault((type(limit), limit.name), shape) != shape:
             raise ConfigError(
-                f"limits has two of the name '{limit.name}' that differ but would share their count: "
-                "keep one, or give each its own name"
+                f"limits has two of the name '{limit.name}' that differ but would share "
+                "their count: keep one, or give each its own name"
             )
     return limits
 

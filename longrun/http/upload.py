@@ -14,7 +14,7 @@ logger = logging.getLogger("longrun")
 
 async def read_body(request: Request, most: int, timers: Timers, deadline: float) -> Body:
     declared = request.header(b"content-length")
-    length = int(declared[:30]) if declared and declared.isdigit() else None
+    length = int(declared.lstrip(b"0")[:30] or 0) if declared and declared.isdigit() else None
     if length is not None and length > most:
         raise _too_large(most)
     try:

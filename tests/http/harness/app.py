@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -23,11 +24,20 @@ class Call:
     body: bytes
     is_async: bool  # Whether the handler runs on an event loop.
 
-    async def until(self, event):
+    async def pause(self):
+        if self.is_async:
+            await anyio.sleep(0.003)
+        else:
+            time.sleep(0.003)
+
+    async def until(self, event, *, shield=False):
+        """Wait for a `threading.Event`; with `shield`, even if the handler is cancelled."""
         if not self.is_async:
             assert event.wait(60)
-        while not event.is_set():
-            await anyio.sleep(0.003)
+            return
+        with anyio.CancelScope(shield=shield):
+            while not event.is_set():
+                await self.pause()
 
 
 @dataclass

@@ -62,7 +62,7 @@ def wsgi_stack(app, longrun):
 
     def send(sent):
         started = []
-        answer = served(_environ_of(sent), lambda *start: started.append(start))
+        answer = served(_environ_of(sent), lambda *start: started.append(start[:2]))
         try:
             body = b"".join(answer)
         finally:
