@@ -23,6 +23,8 @@ class LongrunMiddleware:
         self._handle = longrun._flow.handle
         self._pools = longrun._engine.pools
         self._lifespan = Lifespan(app, longrun._engine)
+        is_litestar = any(it.__module__ == "litestar.app" for it in type(app).__mro__)
+        self._below = _below_as_litestar if is_litestar else _below
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -31,7 +33,7 @@ class LongrunMiddleware:
         # uvicorn passes on a method in lower case, and Django takes it for the real one.
         method, path = scope["method"].upper(), scope["path"]
         if mount := scope.get("root_path"):
-            path = _below(mount.rstrip("/"), path)
+            path = self._below(mount, path)
         plan = self._plan(method, path)
         if plan is None:
             return await self.app(scope, receive, send)
@@ -65,9 +67,15 @@ class LongrunMiddleware:
 
 def _below(mount: str, path: str) -> str:
     """Most servers leave the mount prefix in the path, and some take it out."""
+    mount = mount.rstrip("/")
     if path.startswith(mount) and path[len(mount) : len(mount) + 1] in ("", "/"):
         return path[len(mount) :] or "/"
     return path
+
+
+def _below_as_litestar(mount: str, path: str) -> str:
+    """Litestar routes on what follows the prefix, wherever in the path it stands."""
+    return "/" + path.split(mount, 1)[-1].lstrip("/")
 
 
 def _adding_figures(passage: Passage, send: Send) -> Send:

@@ -5,6 +5,7 @@ import threading
 from contextlib import asynccontextmanager
 
 import anyio
+import litestar
 import pytest
 from fastapi import FastAPI, WebSocket
 from fastapi.responses import FileResponse
@@ -76,6 +77,27 @@ def test_a_mounted_app_is_polled_under_its_prefix(app):
         location = client.post("/api/exports/a", headers=NO_WAIT).headers["Location"]
         assert location.startswith("/api/jobs/")
         assert client.get(location, headers={"Prefer": "wait=30"}).json() == "a"
+
+
+@pytest.mark.parametrize("path", ["/api/exports", "/apiexports", "/other/api/exports"])
+def test_every_path_by_which_litestar_reaches_a_route_makes_a_job(path):
+    @litestar.post("/exports")
+    async def export() -> str:
+        return "done"
+
+    longrun = Longrun("memory://", identify=single_account(), routes=[Route("POST /exports")])
+    served = LongrunMiddleware(litestar.Litestar([export], logging_config=None), longrun)
+    with TestClient(served, root_path="/api") as client:
+        answer = client.post(path)
+    assert answer.text == "done"
+    assert "X-Job-Id" in answer.headers
+
+
+def test_the_apps_own_body_limit_refuses_before_a_job_starts(longrun):
+    app = FastAPI(max_body_size=4)
+    app.add_middleware(LongrunMiddleware, longrun=longrun)
+    answer = TestClient(app).post("/", content=b"too long")
+    assert (answer.status_code, answer.headers.get("X-Job-Id")) == (413, None)
 
 
 def test_middleware_outside_sees_the_route_that_answered(app):

@@ -9,8 +9,9 @@ from django.db import connection, connections
 from django.db.backends.signals import connection_created
 from django.http import HttpResponse
 from django.test import Client, override_settings
+from starlette.testclient import TestClient
 
-from longrun import ConfigError, Kind, Longrun, Route
+from longrun import ConfigError, Kind, Longrun, Route, single_account
 from longrun.django import get_asgi_application, get_wsgi_application, session_user
 from tests.http.harness import Api, over_http
 from tests.stacks import django_project, servers
@@ -154,6 +155,18 @@ def test_a_jobs_connection_is_closed_even_if_connections_persist(serve, ann, ope
     monkeypatch.setitem(connection.settings_dict, "CONN_MAX_AGE", None)
     assert serve().post(**log_in(ann)).status == 200
     eventually(lambda: opened[-1].connection is None)
+
+
+def test_a_shutdown_stops_an_async_view(task):
+    async def view(request):
+        return HttpResponse(await task.wait())
+
+    longrun = Longrun("memory://", identify=single_account(), routes=[Route("/*")], drain=0)
+    with TestClient(django_project.serving(view, get_asgi_application, longrun)) as client:
+        client.post("/", headers={"Prefer": "respond-async"})
+        eventually(lambda: task.notes)
+        longrun.close()
+        eventually(lambda: task.notes == ["started", "stopped"])
 
 
 def test_force_script_name_is_the_mount_prefix(serve, ann):
