@@ -1,0 +1,31 @@
+"""Why a call ended without a final answer."""
+
+from longrun import LongrunError
+
+
+class CallError(LongrunError):
+    """The call has no final answer, though its work may be running or done.
+
+    Attributes:
+        job_url: For `resume`, if the server has named the job.
+        idempotency_key: The key with which the request was sent.
+    """
+
+    def __init__(
+        self, message: str, job_url: str | None = None, idempotency_key: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.job_url = job_url
+        self.idempotency_key = idempotency_key
+
+
+class CallTimeout(CallError, TimeoutError):
+    """The call's `timeout` has passed. The job goes on."""
+
+
+class ConnectionFailed(CallError):
+    """The server stayed out of reach, or the request could not safely be sent again."""
+
+
+class BadAnswer(CallError):
+    """The server's answer breaks longrun's contract, or leads to another origin."""
