@@ -3,7 +3,6 @@
 import contextlib
 import os
 import resource
-import time
 
 import anyio
 from starlette.applications import Starlette
@@ -16,8 +15,6 @@ from tests.processes.service import LOOK_EVERY, Task, ledger, longrun
 
 async def work(request):
     task = Task(request.url.query)
-    if "blocks" in request.query_params:
-        time.sleep(float(request.query_params["blocks"]))
     while task.is_held():
         await anyio.sleep(LOOK_EVERY)
     return JSONResponse(task.finish())

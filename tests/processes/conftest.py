@@ -3,6 +3,8 @@ import pytest
 from tests.processes.deployment import Deployment
 from tests.processes.redis_proxy import RedisProxy
 
+pytest.register_assert_rewrite("tests.processes.outage")
+
 
 @pytest.fixture
 def deploy(tmp_path):

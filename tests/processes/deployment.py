@@ -10,12 +10,12 @@ from tests.processes.calls import Calls
 from tests.processes.ledger import Ledger
 from tests.support.processes import Server, eventually, free_port
 
-LEASE = 1.0
+LEASE = 1
 
 _UVICORN = "uvicorn {package}.asgi_app:app --port {port} --no-access-log"
 _GUNICORN = "gunicorn --bind 127.0.0.1:{port} --no-control-socket"
 _GUNICORN_WSGI = _GUNICORN + " {package}.wsgi_app:app"
-COMMANDS = {
+_COMMANDS = {
     "uvicorn": _UVICORN,
     "uvicorn-no-lifespan": _UVICORN + " --lifespan off",
     "hypercorn-trio": "hypercorn {package}.asgi_app:app --bind 127.0.0.1:{port} -k trio",
@@ -32,7 +32,7 @@ class Worker(Server, Calls):
 
     def __init__(self, server, options, package, env):
         port = free_port()
-        command = COMMANDS[server].format(package=package, port=port).split()
+        command = _COMMANDS[server].format(package=package, port=port).split()
         super().__init__([sys.executable, "-m", *command, *options], port, env=env)
 
     def start(self):

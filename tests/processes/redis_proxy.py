@@ -23,7 +23,14 @@ class RedisProxy:
         self.doubled = 0
         self.heal()
 
+    def refuse(self):
+        """Cut every connection, and each new one."""
+        self._refuses = True
+        for link in self.links:
+            link.cut()
+
     def heal(self):
+        self._refuses = False
         self.loses_notifications = False
         self.commands_flow.set()
         self.replies_flow.set()
@@ -37,7 +44,11 @@ class RedisProxy:
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
-                self.links.append(_Link(self, self._listener.accept()[0]))
+                client, _ = self._listener.accept()
+                if self._refuses:
+                    client.close()
+                else:
+                    self.links.append(_Link(self, client))
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
@@ -45,8 +56,7 @@ class RedisProxy:
 
     def __exit__(self, *_):
         _shut(self._listener)
-        for link in self.links:
-            link.cut()
+        self.refuse()
         self.heal()
 
 

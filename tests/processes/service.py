@@ -1,5 +1,6 @@
 """The service that the tests deploy, apart from its ASGI or WSGI plumbing."""
 
+import ctypes
 import json
 import os
 import time
@@ -48,6 +49,9 @@ class Task:
         self._gate = options.get("gate")
         self._size = int(options.get("size", 0))
         ledger.write("start", self.name)
+        if "blocks" in options:
+            # As `time.sleep` or a database driver blocks, but out of reach of gevent's patches.
+            ctypes.CDLL(None).sleep(int(options["blocks"]))
 
     def is_held(self):
         if self._gate is None or (folder / f"{self._gate}.open").exists():

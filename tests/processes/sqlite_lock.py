@@ -9,7 +9,8 @@ from tests.support.processes import eventually
 def is_write_locked(store):
     if not store.startswith("sqlite:///"):
         return False
-    with contextlib.closing(sqlite3.connect(store.removeprefix("sqlite:///"), timeout=0)) as db:
+    # Long enough to tell a paused writer from another worker's passing write.
+    with contextlib.closing(sqlite3.connect(store.removeprefix("sqlite:///"), timeout=0.5)) as db:
         try:
             db.execute("BEGIN IMMEDIATE")
         except sqlite3.OperationalError:

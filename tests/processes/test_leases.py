@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.processes.calls import ACCOUNT_FULL, INTERRUPTED, POOL_FULL
 from tests.processes.deployment import LEASE
 from tests.processes.sqlite_lock import pause
@@ -52,13 +54,14 @@ def test_a_paused_workers_late_answer_is_stored_and_frees_nothing_twice(site):
         assert worker.run("extra", path="/pooled").outcome == POOL_FULL
 
 
-def test_a_handler_that_blocks_the_event_loop_keeps_its_lease(site):
-    blocked, other = site.start_many(2, lease=LEASE)
+@pytest.mark.parametrize("server", ["uvicorn", "gunicorn-gevent"])
+def test_a_handler_that_blocks_the_event_loop_keeps_its_lease(site, server):
+    blocked, other = site.start_many(2, server, lease=LEASE)
     call = blocked.submit("blocker", path="/single", blocks=3 * LEASE, gate="blocker")
     site.wait_for("start", "blocker")
     (job,) = other.get("/jobs").json["jobs"]
 
-    assert other.poll(job["jobId"], wait=round(3 * LEASE)).status == 202
+    assert other.poll(job["jobId"], wait=3 * LEASE).status == 202
     assert other.run("extra", path="/single").outcome == ACCOUNT_FULL
     site.open_gate("blocker")
     assert call.reply().status == 200

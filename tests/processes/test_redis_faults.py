@@ -43,6 +43,23 @@ def test_redis_accepts_connections_and_never_answers(proxy, deploy, server):
     outage.check_after(witness)
 
 
+def test_a_drain_waits_for_the_store_to_take_an_answer(proxy, redis_url, deploy):
+    site = deploy(proxy.url)
+    worker, witness = site.start(**IMPATIENT), site.start(store=redis_url)
+    waiting = worker.submit("job", gate="job")
+    site.wait_for("start", "job")
+    proxy.refuse()
+    site.open_gate("job")
+    answer = waiting.reply()
+    assert (answer.status, witness.poll(answer.job_id).status) == (200, 202)
+
+    worker.process.terminate()
+    eventually(lambda: "Waiting for application shutdown" in worker.output)
+    proxy.heal()
+    worker.process.wait(20)
+    assert witness.poll(answer.job_id).body == answer.body
+
+
 def test_a_worker_starts_while_redis_is_away(deploy, tmp_path):
     redis = RedisServer(tmp_path)
     worker = deploy(redis.url).start(**IMPATIENT)

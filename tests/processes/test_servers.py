@@ -2,18 +2,30 @@
 
 import signal
 import time
+from itertools import product
 
 import pytest
 
 from tests.processes.calls import ACCOUNT_FULL, INTERRUPTED
-from tests.processes.deployment import COMMANDS
 from tests.support.processes import eventually
 
 DRAIN = 1.5
 
 
-@pytest.mark.parametrize("server", COMMANDS)
-def test_a_server_keeps_the_contract_and_drains_on_sigterm(site, server):
+# Both stores where a server changes how they wait or connect: trio, gevent and a fork.
+@pytest.mark.parametrize(
+    ("server", "store"),
+    [
+        ("uvicorn", "redis"),
+        ("uvicorn-no-lifespan", "sqlite"),
+        ("gunicorn", "sqlite"),
+        ("gunicorn-gthread", "redis"),
+        ("gunicorn-asgi", "sqlite"),
+        *product(["hypercorn-trio", "gunicorn-gevent", "gunicorn-preload"], ["sqlite", "redis"]),
+    ],
+)
+def test_a_server_keeps_the_contract_and_drains_on_sigterm(request, deploy, server, store):
+    site = deploy(request.getfixturevalue(f"{store}_url"))
     # A second server on the store is the witness. The lease is long, so that only the drain can
     # have recorded an interruption.
     worker, witness = site.start_many(2, server, drain=DRAIN)
