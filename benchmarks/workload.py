@@ -4,24 +4,23 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
-from wsgiref.types import WSGIApplication
 
 import flask
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp
 
-from benchmarks.harness.calling import TOKEN, call_asgi, call_wsgi
+from benchmarks.harness.calling import TOKEN
 from benchmarks.harness.checks import require
-from benchmarks.harness.timing import AsyncScript, Script, Side
 from longrun import Longrun, bearer_token
 
 # Too many tokens to run out, and too slow to refill, so what is left shows what was counted.
 QUOTA = 50_000_000
 PERIOD = timedelta(days=20_000)
 RATE = f"{QUOTA}/{PERIOD.days} days"
+
+SIGNED_IN = {"Authorization": f"Bearer {TOKEN}"}
 
 Decorator = Callable[[Any], Any]
 
@@ -35,7 +34,7 @@ def require_counted(hits: int, remaining: int | str) -> None:
 
 
 def service(store: str, **settings: Any) -> Longrun:
-    return Longrun(store, identify=bearer_token({TOKEN: "acme"}), **settings)
+    return Longrun(store, **{"identify": bearer_token({TOKEN: "acme"}), **settings})
 
 
 class Orders:
@@ -64,23 +63,3 @@ class Orders:
 
     def require_runs(self, count: int) -> None:
         require(self.runs == count, f"{count} runs of the handler", self.runs)
-
-
-async def asgi_gets(
-    store: str, wrap: Callable[[ASGIApp], ASGIApp] = lambda app: app
-) -> AsyncScript:
-    orders = Orders()
-    app = wrap(orders.starlette())
-    orders.require_runs((yield lambda _: call_asgi(app, "GET", "/orders")))
-
-
-def wsgi_gets(
-    store: str, wrap: Callable[[WSGIApplication], WSGIApplication] = lambda app: app
-) -> Script:
-    orders = Orders()
-    app = wrap(orders.flask())
-    orders.require_runs((yield lambda _: call_wsgi(app, "GET", "/orders")))
-
-
-BARE_ASGI = Side("the bare app", asgi_gets)
-BARE_WSGI = Side("the bare app", wsgi_gets)

@@ -1,12 +1,14 @@
 """What a benchmark is, and what it is given to work with."""
 
+import asyncio
 import itertools
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, TypeVar
 
 import redis
 
@@ -72,34 +74,39 @@ def one_connection(store: str) -> redis.Redis:
     return redis.Redis.from_url(store, single_connection_client=True)
 
 
-class Row(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def measure(self, bench: Bench) -> Sequence[Result]: ...
-
-    def loop(self, bench: Bench, seconds: float) -> str:
-        """Do longrun's part of the work in this process, and say how it went."""
-
-
 @dataclass(frozen=True)
-class Experiment:
-    """A row that takes its own figures, in a fresh process, on a store of this kind."""
-
+class Row(ABC):
     work: str
     store: str
-    run: Callable[[Bench, str], Sequence[Result]]
 
     @property
     def name(self) -> str:
         return f"{self.work} ({self.store})"
 
+    @abstractmethod
+    def measure(self, bench: Bench) -> Sequence[Result]: ...
+
+    @abstractmethod
+    def loop(self, bench: Bench, seconds: float) -> str:
+        """Do longrun's part of the work in this process, and say how it went."""
+
+
+@dataclass(frozen=True)
+class Experiment(Row):
+    """A row that takes its own figures, in a fresh process, given the URL of an empty store."""
+
+    run: Callable[[Bench, str], Sequence[Result] | Coroutine[Any, Any, Sequence[Result]]]
+
     def measure(self, bench: Bench) -> Sequence[Result]:
         store = bench.new_store(self.store)
-        with Child(lambda _: self.run(bench, store)) as child:
-            results: Sequence[Result] = child.receive(patience=900)
+        with Child(lambda _: self._run(bench, store)) as child:
+            results: Sequence[Result] = child.receive(patience=1800)
             return results
 
     def loop(self, bench: Bench, seconds: float) -> str:
-        results = self.run(bench, bench.new_store(self.store))
+        results = self._run(bench, bench.new_store(self.store))
         return "\n".join("; ".join(line) for result in results for line in result.lines())
+
+    def _run(self, bench: Bench, store: str) -> Sequence[Result]:
+        results = self.run(bench, store)
+        return asyncio.run(results) if isinstance(results, Coroutine) else results

@@ -14,7 +14,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 from benchmarks.harness.checks import BenchmarkFailed, no_errors_from_longrun, require
 from benchmarks.harness.environment import PROJECT
@@ -66,16 +66,25 @@ def running(
             process.wait()
 
 
+class Server(NamedTuple):
+    port: int
+    pid: int
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
 @contextlib.contextmanager
-def uvicorn(factory: str, store: str, *, workers: int = 1) -> Iterator[int]:
-    """Serve the app that `module:function` makes for $BENCHMARK_STORE, and yield its port."""
-    port = free_port()
+def uvicorn(make_app: Callable[[], object], store: str, *, workers: int = 1) -> Iterator[Server]:
+    """Serve an app in a new process, where `served_store()` gives it the store."""
+    port, factory = free_port(), f"{make_app.__module__}:{make_app.__name__}"
     command = [sys.executable, "-m", "uvicorn", factory, "--factory", "--host", "127.0.0.1"]
     command += ["--port", str(port), "--workers", str(workers), "--backlog", "4096"]
     command += ["--loop", "uvloop", "--http", "httptools", "--no-access-log"]
     command += ["--timeout-keep-alive", "300"]
-    with running(command, port=port, env={"BENCHMARK_STORE": store}):
-        yield port
+    with running(command, port=port, env={"BENCHMARK_STORE": store}) as process:
+        yield Server(port, process.pid)
 
 
 def served_store() -> str:

@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 
 Samples = list[float]
 Unit = Literal["seconds", "bytes", "per second", "percent", "times", "count"]
+Target = tuple[Literal["under", "at most", "at least"], float]
 
 _HOLDS = {"under": operator.lt, "at most": operator.le, "at least": operator.ge}
 
@@ -107,7 +108,7 @@ class Figure:
     store: str
     unit: Unit
     samples: Samples
-    target: tuple[Literal["under", "at most", "at least"], float] | None = None
+    target: Target | None = None
 
     @property
     def met(self) -> bool | None:

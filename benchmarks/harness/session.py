@@ -34,7 +34,7 @@ def run_session(options: Options) -> int:
 
 
 def _select(group: str, options: Options) -> list[Row]:
-    rows: Sequence[Row] = importlib.import_module(f"benchmarks.{group}").ROWS
+    rows: Sequence[Row] = importlib.import_module(f"benchmarks.{group}.rows").ROWS
     return [row for row in rows if options.selects(row.name)]
 
 

@@ -52,6 +52,12 @@ def with_longrun(orders: Orders, store: str, **settings: Any) -> ASGIApp:
     return LongrunMiddleware(orders.starlette(), longrun)
 
 
+def idemkit_config(local_cache: bool = False) -> idemkit.HttpConfig:
+    return idemkit.HttpConfig(
+        scope=lambda request: request.headers["authorization"], use_local_cache=local_cache
+    )
+
+
 def with_idemkit(orders: Orders, store: str, local_cache: bool = False) -> ASGIApp:
     logging.getLogger("idemkit").setLevel(logging.ERROR)  # It warns against its memory store.
     if kind_of(store) == REDIS:
@@ -59,9 +65,7 @@ def with_idemkit(orders: Orders, store: str, local_cache: bool = False) -> ASGIA
     else:
         # Each claim scans all its records. On this clock they expire at once: its best case.
         backend = idemkit.InMemoryBackend(clock=lambda: orders.runs * 1e6)
-    config = idemkit.HttpConfig(
-        scope=lambda request: request.headers["authorization"], use_local_cache=local_cache
-    )
+    config = idemkit_config(local_cache)
     return idemkit.IdempotencyMiddleware(orders.starlette(), backend=backend, config=config)
 
 

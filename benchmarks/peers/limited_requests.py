@@ -22,7 +22,7 @@ from benchmarks.harness.calling import Reply, call_asgi, call_wsgi
 from benchmarks.harness.rows import Contest
 from benchmarks.harness.timing import AsyncScript, Script, Side
 from benchmarks.peers.limiters import THROTTLED_QUOTA, throttled_store
-from benchmarks.workload import BARE_ASGI, BARE_WSGI, QUOTA, RATE, Orders, require_counted, service
+from benchmarks.workload import QUOTA, RATE, Orders, require_counted, service
 from longrun import Limit, asgi, wsgi
 
 
@@ -40,6 +40,18 @@ def wsgi_requests(build: Callable[[Orders, str], WSGIApplication], store: str) -
     steps = yield lambda _: call_wsgi(app, "GET", "/orders")
     orders.require_runs(steps)
     require_counted(steps + 1, _remaining(call_wsgi(app, "GET", "/orders")))
+
+
+async def _bare_asgi(store: str) -> AsyncScript:
+    orders = Orders()
+    app = orders.starlette()
+    orders.require_runs((yield lambda _: call_asgi(app, "GET", "/orders")))
+
+
+def _bare_wsgi(store: str) -> Script:
+    orders = Orders()
+    app = orders.flask()
+    orders.require_runs((yield lambda _: call_wsgi(app, "GET", "/orders")))
 
 
 def _remaining(reply: Reply) -> str:
@@ -131,19 +143,21 @@ _FLASK_PEERS = [
 ]
 _ASGI = _asgi("longrun", longrun_asgi)
 _WSGI = _wsgi("longrun", longrun_wsgi)
+_BARE_ASGI = Side("the bare app", _bare_asgi)
+_BARE_WSGI = Side("the bare app", _bare_wsgi)
 
 ROWS = [
     Contest(work, store, target, ours, peers, bare=bare)
     for work, ours, peers, bare, targets in [
-        ("limited ASGI request", _ASGI, _SLOWAPI, BARE_ASGI, {MEMORY: 8, REDIS: 2.5}),
+        ("limited ASGI request", _ASGI, _SLOWAPI, _BARE_ASGI, {MEMORY: 8, REDIS: 2.5}),
         (
             "limited ASGI request, peer sends no headers",
             _ASGI,
             [Side("asgi-ratelimit", with_asgi_ratelimit)],
-            BARE_ASGI,
+            _BARE_ASGI,
             {MEMORY: 2, REDIS: 2},
         ),
-        ("limited WSGI request", _WSGI, _FLASK_PEERS, BARE_WSGI, {MEMORY: 4, REDIS: 2}),
+        ("limited WSGI request", _WSGI, _FLASK_PEERS, _BARE_WSGI, {MEMORY: 4, REDIS: 2}),
     ]
     for store, target in targets.items()
 ]

@@ -1,0 +1,1 @@
+"""The targets that name no peer: overheads, crowds, memory and the simulation."""

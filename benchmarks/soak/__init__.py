@@ -1,0 +1,1 @@
+"""The long runs: under steady load, nothing keeps growing."""

@@ -1,0 +1,1 @@
+"""The whole thing over sockets, under load from wrk."""
