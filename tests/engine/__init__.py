@@ -1,0 +1,1 @@
+"""Jobs and limits without HTTP."""

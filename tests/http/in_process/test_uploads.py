@@ -2,6 +2,7 @@
 
 import random
 import threading
+import tracemalloc
 from itertools import repeat
 
 import pytest
@@ -76,6 +77,17 @@ def test_a_length_is_read_by_its_value_however_many_zeros_lead_it(serve):
 
 def test_an_endless_body_is_refused_at_the_limit(serve):
     assert serve(max_request_bytes=5000).post(pieces=repeat(b"x" * 1000)).status == 413
+
+
+def test_a_large_body_is_never_whole_in_memory(api):
+    api.post(key=KEY)  # So the upload is read and compared, and no handler loads it.
+    tracemalloc.start()
+    try:
+        assert api.post(key=KEY, pieces=(bytes(1 << 19) for _ in range(64))).status == 409
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 << 20
 
 
 def test_a_body_that_finds_no_room_on_disk_gets_503(api, app, monkeypatch, tmp_path):
