@@ -32,6 +32,7 @@ _LONGEST_PAUSE = 86400.0
 class Call:
     _job_url: str | None = None
     _key: str | None = None
+    _may_have_run = False
     _failures = 0
     _failing_since = 0.0
 
@@ -156,10 +157,13 @@ class Call:
         except httpx2.LocalProtocolError:  # Its text would quote a header, perhaps a credential.
             raise ConfigError("the method or a header is not valid in HTTP") from None
         except httpx2.DecodingError as error:
+            self._may_have_run = True
             raise self._error(BadAnswer, f"The answer cannot be decoded: {error}.") from error
         except (httpx2.TransportError, TimeoutError) as error:
+            self._may_have_run |= not isinstance(error, _NEVER_SENT)
             self._time_left()
             return response, error
+        self._may_have_run = self._may_have_run or not answers.is_refusal(response)
         if response.status_code not in (502, 504):
             self._api.has_answered = True
         return response, None
@@ -218,4 +222,6 @@ class Call:
 
     def _error(self, kind: type[CallError], message: str) -> CallError:
         where = f" The job is at {self._job_url}" if self._job_url else ""
-        return kind(message + where, self._job_url, self._key)
+        error = kind(message + where, self._job_url, self._key)
+        error.may_have_run = self._may_have_run or self._job_url is not None
+        return error

@@ -4,12 +4,15 @@ from longrun import LongrunError
 
 
 class CallError(LongrunError):
-    """The call has no final answer, though its work may be running or done.
+    """The call has no final answer.
 
     Attributes:
         job_url: For `resume`, if the server has named the job.
         idempotency_key: The key with which the request was sent.
+        may_have_run: False only if no server can have begun the work.
     """
+
+    may_have_run = True
 
     def __init__(
         self, message: str, job_url: str | None = None, idempotency_key: str | None = None

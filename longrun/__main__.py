@@ -1,0 +1,3 @@
+from longrun.cli import main
+
+main()
