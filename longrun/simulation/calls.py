@@ -20,6 +20,7 @@ class Sender(Struct, frozen=True):
     caller: Caller
     address: str
     headers: dict[bytes, bytes]
+    poll_headers: dict[bytes, bytes]
 
 
 class Call(Struct, gc=False):
@@ -62,7 +63,14 @@ def sender_of(traffic: Traffic, account: str, credential: int, number: int) -> S
     token = f"{account}-credential-{credential + 1}"
     address = f"10.{number >> 16 & 255}.{number >> 8 & 255}.{number & 255}"
     headers = {b"authorization": f"Bearer {token}".encode(), **traffic.headers}
-    return Sender(Caller(account, token), address, headers)
+    wait, poll_wait = traffic.habits.wait, traffic.habits.poll_wait or None
+    return Sender(
+        Caller(account, token), address, headers | _prefer(wait), headers | _prefer(poll_wait)
+    )
+
+
+def _prefer(wait: int | None) -> dict[bytes, bytes]:
+    return {} if wait is None else {b"prefer": b"wait=%d" % wait if wait else b"respond-async"}
 
 
 def answer_body(size: float, error: str | None) -> bytes:

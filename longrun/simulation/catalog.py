@@ -96,10 +96,10 @@ _ALL = [
         "million",
         2 * DAY,
         [
-            Traffic("waiting", "6/hour", accounts=500, seconds=(0.05, 90), daily_swing=0.5,
+            Traffic("waiting", "4/hour", accounts=500, daily_swing=0.5,
                     statuses=_MOSTLY_FINE, habits=Habits(come_back=(MINUTE, 30 * HOUR))),
-            Traffic("polling", "6/hour", accounts=500, seconds=(0.05, 90), daily_swing=0.5,
-                    habits=_POLLING),
+            Traffic("polling", "4/hour", accounts=500, daily_swing=0.5,
+                    habits=Habits(wait=0, poll_every=3)),
         ],
         about="48 hours, 1,000 accounts and about a million requests",
     ),

@@ -2,10 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from random import Random
 
-from longrun.simulation.calls import Call, Sender, answer_body, sender_of, targets_of
+from longrun.simulation.calls import Call, answer_body, sender_of, targets_of
 from longrun.simulation.cluster import Cluster, Exchange
 from longrun.simulation.ledger import Work
 from longrun.simulation.reply import RUNNING, Reply
@@ -44,8 +44,6 @@ class Clients:
         policy = cluster.policy
         self._wait = policy.wait if habits.wait is None else min(habits.wait, policy.wait)
         self._poll_wait = min(habits.poll_wait, policy.poll_wait)
-        self._prefers = {} if habits.wait is None else _prefer(habits.wait)
-        self._polls_prefer = _prefer(habits.poll_wait) if habits.poll_wait else {}
 
     async def arrive(self) -> None:
         """Calls come at the rate of noon, and each is then kept by the chance of its hour."""
@@ -60,12 +58,12 @@ class Clients:
 
     def _new_call(self) -> Call:
         traffic, random, number = self._traffic, self._random, next(self._numbers)
-        sender: Sender = self._senders[int(random.random() * len(self._senders))]
+        sender = self._senders[int(random.random() * len(self._senders))]
         target = self._targets[int(random.random() * len(self._targets))]
-        headers, key = {**sender.headers, **self._prefers}, None
+        headers, key = sender.headers, None
         if target.route and random.random() < self._habits.keyed:
             key = f"call-{number:08}"
-            headers[b"idempotency-key"] = key.encode()
+            headers = {**headers, b"idempotency-key": key.encode()}
         status, error = self._outcomes[0]
         if len(self._outcomes) > 1:
             status, error = random.choices(self._outcomes, cum_weights=self._weights)[0]
@@ -105,14 +103,13 @@ class Clients:
                 return reply
         return Reply(202, RUNNING)
 
-    async def _send(self, call: Call) -> Reply:
-        exchange = Exchange(call, self._wait if call.target.route else math.inf)
-        return self._note(await self._cluster.send(exchange, call.headers, self._habits.hang_up))
+    def _send(self, call: Call) -> Awaitable[Reply]:
+        exchange = Exchange(call, call.headers, self._wait if call.target.route else math.inf)
+        return self._cluster.send(exchange, self._habits.hang_up)
 
-    async def _poll(self, call: Call, job: Work) -> Reply:
-        headers = {**call.sender.headers, **self._polls_prefer}
-        exchange = Exchange(call, self._poll_wait, job)
-        return self._note(await self._cluster.send(exchange, headers, self._habits.hang_up))
+    def _poll(self, call: Call, job: Work) -> Awaitable[Reply]:
+        exchange = Exchange(call, call.sender.poll_headers, self._poll_wait, job)
+        return self._cluster.send(exchange, self._habits.hang_up)
 
     async def _stay_away(self, seconds: float) -> bool:
         """Sleep, unless the scenario would be over by then."""
@@ -123,11 +120,6 @@ class Clients:
 
     def _is_too_late(self) -> bool:
         return self._world.now > self._end + _OVERTIME
-
-    def _note(self, reply: Reply) -> Reply:
-        if reply.status in _NOT_NOW:
-            self.calls.turned_away += 1
-        return reply
 
     def _count(self, reply: Reply, seconds: float) -> None:
         calls = self.calls
@@ -141,7 +133,3 @@ class Clients:
             calls.succeeded += 1
             if seconds > calls.slowest:
                 calls.slowest = round(seconds, 3)
-
-
-def _prefer(wait: int) -> dict[bytes, bytes]:
-    return {b"prefer": b"wait=%d" % wait if wait else b"respond-async"}

@@ -20,10 +20,13 @@ from longrun.testing import VirtualRequest, VirtualWorker, World
 class Exchange:
     """One request on its way. With a `job`, it is a poll."""
 
-    __slots__ = ("call", "job", "reply", "seen_at", "wait")
+    __slots__ = ("call", "headers", "job", "reply", "seen_at", "wait")
 
-    def __init__(self, call: Call, wait: float, job: Work | None = None) -> None:
+    def __init__(
+        self, call: Call, headers: dict[bytes, bytes], wait: float, job: Work | None = None
+    ) -> None:
         self.call = call
+        self.headers = headers
         self.wait = wait
         self.job = job
         self.seen_at = math.inf
@@ -86,14 +89,12 @@ class Cluster:
             for exchange in worker.open:
                 self.invariants.deadlines.check(worker.process, exchange.seen_at, exchange.wait)
 
-    async def send(
-        self, exchange: Exchange, headers: dict[bytes, bytes], patience: float | None
-    ) -> Reply:
+    async def send(self, exchange: Exchange, patience: float | None) -> Reply:
         """Have a worker answer. It carries on if the client runs out of patience."""
         reply, serving = LOST, self.serving
         if serving:
             worker = serving[int(self._random.random() * len(serving))]
-            worker.process.spawn(self._serve(worker, exchange, headers))
+            worker.process.spawn(self._serve(worker, exchange))
             if exchange.reply is None:
                 outside = self.world.outside
                 nap = outside.nap() if patience is None else outside.after(patience)
@@ -103,15 +104,16 @@ class Cluster:
         self.tally.answers[reply.status, reply.outcome] += 1
         return reply
 
-    async def _serve(self, worker: Worker, exchange: Exchange, headers: dict[bytes, bytes]) -> None:
+    async def _serve(self, worker: Worker, exchange: Exchange) -> None:
         call, polled, process = exchange.call, exchange.job, worker.process
         if polled is None:
             method, path, body = call.target.method, call.target.path, call.body
         else:
             method, path, body = "GET", f"{self.policy.jobs_path}/{polled.id}", b""
         handler = partial(self._handle, call, process, worker.number)
+        sender = call.sender
         request = VirtualRequest(
-            method, path, headers, body, call.sender.caller, call.sender.address, handler
+            method, path, exchange.headers, body, sender.caller, sender.address, handler
         )
         exchange.seen_at = self.world.now
         exchange.reply = read_reply(await process.serve(request), self._id_header)

@@ -1,7 +1,6 @@
 """What can go wrong in a scenario. Each fault strikes `at` a time, and again `every` so often."""
 
 import math
-from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
 from longrun.simulation.values import Time, number, optional, whole
@@ -10,7 +9,7 @@ if TYPE_CHECKING:
     from longrun.simulation.cluster import Cluster
 
 
-class Fault(ABC):
+class Fault:
     worker: int | None = None
 
     def __init__(self, at: Time, every: Time | None) -> None:
@@ -21,8 +20,8 @@ class Fault(ABC):
         every = self.every or duration
         return [self.at + it * every for it in range(math.ceil((duration - self.at) / every))]
 
-    @abstractmethod
-    async def strike(self, cluster: "Cluster") -> None: ...
+    async def strike(self, cluster: "Cluster") -> None:
+        raise NotImplementedError
 
 
 class _WorkerFault(Fault):

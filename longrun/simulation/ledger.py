@@ -39,7 +39,8 @@ class Work(Struct, eq=False, gc=False):
     body: bytes
     lapses_from: float = math.inf  # Once its worker is in trouble, its lease may end.
     lapses_by: float = math.inf  # Once its worker is dead, it must.
-    stored_at: float = math.inf  # By the wall clock.
+    stored_at: float = math.inf  # This and the next are by the wall clock.
+    ended_by: float = math.inf
     evicted_by: float = math.inf
 
     def __str__(self) -> str:
@@ -103,9 +104,11 @@ class Ledger:
 
     def note_end(self, work: Work) -> None:
         """The store has a job's outcome, or another request has been answered."""
-        work.stored_at = self.world.wall()
+        work.stored_at = work.ended_by = self.world.wall()
+        if work.lapses_from <= self.world.now:  # It may have lapsed before the clock was set back.
+            work.ended_by = max(work.ended_by, self._latest_wall)
         if self._unsettled[work.worker].pop(work, True) is None and work.id:
-            self._forgotten.add(work, work.stored_at, work.lifetime)
+            self._forgotten.add(work, work.ended_by, work.lifetime)
 
     def note_size(self, kept_bytes: int) -> None:
         if kept_bytes + (len(self.jobs) + 1) * _MOST_BYTES_BESIDE_A_BODY > self._budget:
@@ -135,7 +138,7 @@ class Ledger:
         return max(self._latest_wall, self.world.wall()) >= ended + seconds - ROUNDING
 
     def must_be_older(self, job: Work, seconds: float) -> bool:
-        ended = job.stored_at if job.lapses_by == math.inf else job.lapses_by + self._most_epoch
+        ended = min(job.ended_by, job.lapses_by + self._most_epoch)
         return self.world.wall() > ended + seconds + ROUNDING
 
     def drop_forgotten(self, rewind: float) -> list[Work]:

@@ -23,7 +23,6 @@ class Calls(msgspec.Struct, gc=False):
     failed: int = 0  # Any other end of the work.
     refused: int = 0  # Still 429 or 503 after the last retry.
     abandoned: int = 0  # The client never learned the outcome.
-    turned_away: int = 0  # Requests, retries and polls included, that got a 429 or 503.
     slowest: float = 0.0  # The seconds from first request to answer, of those that succeeded.
 
 

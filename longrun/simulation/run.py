@@ -12,18 +12,17 @@ from longrun.simulation.catalog import scenario_named
 from longrun.simulation.clients import Clients
 from longrun.simulation.cluster import Cluster
 from longrun.simulation.faults import ClockStep, Fault
-from longrun.simulation.invariants.leftovers import check_nothing_is_left, check_slots_are_free
+from longrun.simulation.invariants.leftovers import check_nothing_is_left
 from longrun.simulation.network import Unreachable
 from longrun.simulation.report import Report
 from longrun.simulation.scenario import Scenario
 from longrun.stores import MemoryStore, Store, open_store
+from longrun.stores.sqlite import SQLiteStore
 from longrun.testing import World
 
 _FIRST_MIDNIGHT = 1_704_067_200.0  # 2024-01-01
 _SAMPLES = 240
 _NO_BUDGET = 10**15
-_TEN_YEARS = 10 * 365 * 86400.0
-_TIME_TO_SWEEP = 600.0
 
 
 def simulate(
@@ -50,7 +49,7 @@ def simulate(
     if type(seed) is not int:
         raise ConfigError(f"seed must be a whole number, not {seed!r}")
     chosen = scenario if isinstance(scenario, Scenario) else scenario_named(scenario)
-    real = MemoryStore(_NO_BUDGET) if store is None else open_store(store)
+    real = MemoryStore(_NO_BUDGET) if store is None else _unused(open_store(store))
     cluster = Cluster(World(_FIRST_MIDNIGHT), policy, real, chosen.workers, seed)
     # A filter of its own, which another run's end does not remove.
     logger, quiet = logging.getLogger("longrun"), partial(_is_not_simulated)
@@ -61,6 +60,15 @@ def simulate(
     finally:
         cluster.close()
         logger.removeFilter(quiet)
+
+
+def _unused(store: Store) -> Store:
+    """Years pass in a simulation, and a sweep at that date would take real jobs with it."""
+    if (isinstance(store, SQLiteStore) and store.path.exists() and store.path.stat().st_size) or (
+        isinstance(store, MemoryStore) and store.tables
+    ):
+        raise ConfigError("the store has been used before: give a simulation a new one")
+    return store
 
 
 def _is_not_simulated(record: logging.LogRecord) -> bool:
@@ -99,7 +107,7 @@ class _Run:
         while outside.tasks or any(it.process.tasks for it in cluster.serving):
             overtime = self._world.now - duration
             self._play_until(self._world.now + max(duration, overtime * 10) / _SAMPLES)
-        self._let_all_expire()
+        check_nothing_is_left(cluster)
         return self._report()
 
     def _strike(self, fault: Fault) -> None:
@@ -113,16 +121,6 @@ class _Run:
         cluster.tally.sample(moment, cluster.invariants.kept.size)
         for job in cluster.ledger.drop_forgotten(self._rewind):
             cluster.invariants.keys.forget(job)
-
-    def _let_all_expire(self) -> None:
-        cluster, world = self._cluster, self._world
-        world.run(world.now + cluster.ledger.lease + _TIME_TO_SWEEP / 10)
-        check_slots_are_free(cluster)
-        lifetimes = (route.kind.keep + route.kind.remember for route in cluster.policy.routes)
-        cluster.ledger.step_clock(max(lifetimes, default=0.0) + self._rewind + _TEN_YEARS)
-        world.run(world.now + _TIME_TO_SWEEP)
-        check_nothing_is_left(cluster)
-        world.run(world.now)
 
     def _report(self) -> Report:
         cluster, tally = self._cluster, self._cluster.tally

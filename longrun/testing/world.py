@@ -17,6 +17,8 @@ from longrun.runtime.timers import Timer, Timers
 
 T = TypeVar("T")
 
+_NEAR = 600.0
+
 
 class World:
     """Time that jumps from one timer to the next.
@@ -37,7 +39,10 @@ class World:
         self.now = 0.0
         self.epoch = epoch
         self.order = itertools.count()
+        # Two heaps, so that the many short waits do not sift past all who sleep for hours.
         self.timers: list[Timer] = []
+        self.later: list[Timer] = []
+        self.horizon = 0.0
         self.woken: deque[Nap] = deque()
         self._failure: BaseException | None = None
         self.outside = Process(self)
@@ -50,7 +55,8 @@ class World:
         timers, woken = self.timers, self.woken
         while self._failure is None:
             if woken:
-                woken.popleft().resume()
+                nap = woken.popleft()
+                nap.process.advance(*nap.task)
             elif timers and timers[0][0] <= until:
                 deadline, _, callback, process = heapq.heappop(timers)
                 if callback is not None:
@@ -60,6 +66,10 @@ class World:
                         callback()
                     else:
                         process.held.append(callback)
+            elif self.later and self.later[0][0] <= until:
+                self.horizon = self.later[0][0] + _NEAR
+                while self.later and self.later[0][0] < self.horizon:
+                    heapq.heappush(timers, heapq.heappop(self.later))
             else:
                 self.now = until
                 return
@@ -75,34 +85,30 @@ class World:
 
 
 class Nap:
-    __slots__ = ("_number", "_process", "_woken", "context", "flow")
-    context: Context
+    __slots__ = ("_is_asleep", "_is_woken", "_number", "process", "task")
+    task: tuple[Flow[None], Context]
 
     def __init__(self, process: "Process") -> None:
-        self._process = process
+        self.process = process
         self._number = next(process.world.order)
-        self._woken = False
-        self.flow: Flow[None] | None = None
+        self._is_asleep = self._is_woken = False
 
     def __hash__(self) -> int:
         return self._number  # A signal wakes a set of naps, and addresses differ between runs.
 
     def __await__(self) -> Generator["Nap", None, None]:
-        if not self._woken:
+        if not self._is_woken:
+            self._is_asleep = True
             yield self
 
     def sleep(self) -> "Nap":
         return self
 
     def wake(self) -> None:
-        if not self._woken:
-            self._woken = True
-            if self.flow is not None:
-                self._process.world.woken.append(self)
-
-    def resume(self) -> None:
-        assert self.flow is not None
-        self._process.advance(self.flow, self.context)
+        self._is_woken = True
+        if self._is_asleep:
+            self._is_asleep = False
+            self.process.world.woken.append(self)
 
 
 class _ProcessTimers(Timers):
@@ -114,8 +120,9 @@ class _ProcessTimers(Timers):
         super().__init__(lambda: world.now)
 
     def call_at(self, deadline: float, callback: Callable[[], object]) -> Timer:
-        timer = [deadline, next(self._world.order), callback, self._process]
-        heapq.heappush(self._world.timers, timer)
+        world = self._world
+        timer = [deadline, next(world.order), callback, self._process]
+        heapq.heappush(world.timers if deadline < world.horizon else world.later, timer)
         return timer
 
     def cancel(self, timer: Timer) -> None:
@@ -156,11 +163,9 @@ class Process(Runtime):
             self.held.append(partial(self.advance, flow, context))
             return
         try:
-            nap = context.run(flow.send, None)
+            context.run(flow.send, None).task = flow, context
         except StopIteration:
             del self.tasks[flow]
-        else:
-            nap.flow, nap.context = flow, context
 
     def after(self, seconds: float) -> Nap:
         """Something to await for that long."""
@@ -188,5 +193,5 @@ class Process(Runtime):
     async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
         await THREADS.ready(sock, timeout, to_write=to_write)
 
-    async def call(self, function: Callable[..., T], *args: object) -> T:
+    async def call(self, function: Callable[..., T], *args: object, timeout: float = 0.0) -> T:
         return function(*args)

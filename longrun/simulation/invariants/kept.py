@@ -7,7 +7,7 @@ and the store is asked for its list whenever the count looks wrong, and now and 
 from collections import defaultdict
 
 from longrun.simulation.ledger import Agenda, Ledger, Work
-from longrun.stores import Allowance, Session, State
+from longrun.stores import Allowance, Record, Session, State
 
 NAME = "kept-answers"
 _EVICTIONS_BETWEEN_AUDITS = 25
@@ -55,8 +55,10 @@ class KeptAnswers:
         looks_right = count == allowance.answers if evicted else count <= allowance.answers
         if looks_right and not too_large and account.unnamed < _EVICTIONS_BETWEEN_AUDITS:
             return
+        believed = len(account.answers)
         ended = self._audit(job.account, account)
-        if evicted and ended < allowance.answers and not too_large and not self._ledger.is_crowded:
+        had_room = ended < allowance.answers and not too_large and not self._ledger.is_crowded
+        if evicted and had_room and len(account.answers) < believed:
             how = f"{job.account!r} lost an answer and now keeps {ended}, not {allowance.answers}"
             self._ledger.fail(NAME, how)
 
@@ -76,11 +78,14 @@ class KeptAnswers:
             if account.unnamed or (self._ledger.is_crowded and account.answers):
                 self._audit(name, account)
 
+    def listed(self, name: str) -> list[Record]:
+        world = self._ledger.world
+        return world.finish(self.session.list_jobs(world.blocking, name, None, None, _WHOLE_LIST))
+
     def _audit(self, name: str, account: _Account) -> int:
         """Compare with the store's own list, and return how many ended jobs are on it."""
         ledger, world = self._ledger, self._ledger.world
-        jobs = world.finish(self.session.list_jobs(world.blocking, name, None, None, _WHOLE_LIST))
-        ended = {job.id for job in jobs if job.state is not State.RUNNING}
+        ended = {job.id for job in self.listed(name) if job.state is not State.RUNNING}
         for job in [job for job in account.answers if job.id not in ended]:
             self._drop(job)
             if ledger.may_be_older(job, job.keep):
