@@ -9,11 +9,13 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from longrun.asgi import LongrunMiddleware
 from longrun.demo import handlers
 from longrun.demo.books import Books
 from longrun.demo.errors import error_page
+from longrun.demo.mcp import TOOLS
+from longrun.demo.openapi import document_page
 from longrun.demo.policy import policy
+from longrun.mcp import McpMiddleware
 from longrun.stores import Store
 
 POSTS = {
@@ -48,6 +50,7 @@ def create_app(store: str | Store, database: str | Path, **settings: Any) -> ASG
         for methods, table in [(["POST"], POSTS), (["GET"], GETS), (list(HTTPMethod), ANY_METHOD)]
         for path, handler in table.items()
     ]
+    routes.append(Route("/openapi.json", document_page(lr), methods=["GET"]))
     api = Starlette(routes=routes, exception_handlers={HTTPException: error_page})
     api.state.books = Books(database)
-    return LongrunMiddleware(api, lr)
+    return McpMiddleware(api, lr, TOOLS, name="longrun-demo")

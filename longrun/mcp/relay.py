@@ -54,7 +54,7 @@ class Relay:
 
         self._scope = scope
         gate = self._gate_with(
-            replace(self._plan(scope["method"], self._endpoint), route=None), handle
+            replace(self._plan(scope["method"].upper(), self._endpoint), route=None), handle
         )
         gate.app = server
         await gate({**scope, _RELAY: self}, receive, send)
