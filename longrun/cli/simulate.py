@@ -56,13 +56,15 @@ def simulate(
         lines = (f"{name:<12} {line}" for name, line in about.items())
         print(json.dumps(about) if as_json else "\n".join(lines))
         return
-    is_own = ":" in scenario
-    chosen = _find(scenario, simulation.Scenario) if is_own else simulation.scenario_named(scenario)
-    rules = demo_policy("memory://") if policy is None else _find(policy, Longrun)
-    if plot is not None:
-        simulation.check_plot_file(plot)
-
-    report = _play(chosen.scaled(load), rules, seed, store)
+    with redirect_stdout(sys.stderr):  # What a policy prints must not spoil the JSON.
+        is_own = ":" in scenario
+        chosen = (
+            _find(scenario, simulation.Scenario) if is_own else simulation.scenario_named(scenario)
+        )
+        rules = demo_policy("memory://") if policy is None else _find(policy, Longrun)
+        if plot is not None:
+            simulation.check_plot_file(plot)
+        report = _play(chosen.scaled(load), rules, seed, store)
     print(report.to_json() if as_json else report)
     if plot is not None:
         simulation.plot(report, plot)
@@ -78,8 +80,7 @@ def _find(reference: str, wanted: type[T]) -> T:
         folder, module_name = Path(where).parent, Path(where).name.removesuffix(".py")
     sys.path[:0] = [str(folder.resolve()), str(Path.cwd())]
     try:
-        with redirect_stdout(sys.stderr):  # What it prints must not spoil the JSON.
-            module = importlib.import_module(module_name)
+        module = importlib.import_module(module_name)
     except Exception as error:
         raise ConfigError(f"importing {where!r} failed: {type(error).__name__}: {error}") from error
     found = getattr(module, name, None)

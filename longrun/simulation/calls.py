@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from longrun import Caller, Capacity, ConfigError, Longrun, Route
+from longrun import Caller, Capacity, ConfigError, Limit, Longrun, Route
 from longrun.simulation.scenario import Traffic
 
 
@@ -14,6 +14,7 @@ class Target(Struct, frozen=True):
     path: str
     route: Route | None
     pools: tuple[Capacity, ...]
+    buckets: int  # How many it must draw from, at the least.
 
 
 class Sender(Struct, frozen=True):
@@ -38,14 +39,11 @@ class Call(Struct, gc=False):
 
 def targets_of(traffic: Traffic, policy: Longrun) -> list[Target]:
     routes = [Route(it) for it in traffic.to] or policy.routes
-    if not routes:
-        raise ConfigError(
-            f"the policy has no job routes for the traffic '{traffic.name}' to call: "
-            "give it some, or name other requests in a scenario of your own with Traffic(to=...)"
-        )
     targets = []
     for pattern in (route.pattern for route in routes):
         method = pattern.method or "POST"
+        if method == "HEAD":  # Its answer has no body, so a client could not tell errors apart.
+            continue
         path = "/" + "/".join(pattern.segments).replace("{}", "1")
         route, limits = policy.applies_to(method, path)
         if route is None and not limits:
@@ -55,8 +53,21 @@ def targets_of(traffic: Traffic, policy: Longrun) -> list[Target]:
                 f"the policy applies. Its job routes are: {known}"
             )
         pools = tuple(it for it in limits if isinstance(it, Capacity))
-        targets.append(Target(method, path, route, pools))
+        targets.append(Target(method, path, route, pools, buckets_of(policy, method, path)))
+    if not targets:
+        raise ConfigError(
+            f"the traffic '{traffic.name}' has no job route to call (HEAD is left out): give the "
+            "policy one, or name other requests in a scenario of your own with Traffic(to=...)"
+        )
     return targets
+
+
+def buckets_of(policy: Longrun, method: str, path: str) -> int:
+    """The limits on a request that no function can waive."""
+    _, limits = policy.applies_to(method, path)
+    return sum(
+        isinstance(it, Limit) and not callable(it.rate) and not callable(it.per) for it in limits
+    )
 
 
 def sender_of(traffic: Traffic, account: str, credential: int, number: int) -> Sender:

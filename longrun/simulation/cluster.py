@@ -7,7 +7,7 @@ from random import Random
 
 from longrun import Longrun
 from longrun.simulation.app import App
-from longrun.simulation.calls import Call
+from longrun.simulation.calls import Call, buckets_of
 from longrun.simulation.invariants import Invariants
 from longrun.simulation.ledger import Ledger, Work
 from longrun.simulation.network import Link, SharedStore
@@ -57,6 +57,7 @@ class Cluster:
         self.serving: list[Worker] = []
         self._random = Random(f"balancer {seed}")
         self._id_header = f"{policy.header_prefix}job-id".lower().encode()
+        self._buckets_of_a_poll = buckets_of(policy, "GET", f"{policy.jobs_path}/{'0' * 32}")
         self._handle = App(self.ledger, self.invariants, self.tally).handle
 
     def start(self, number: int) -> None:
@@ -94,7 +95,12 @@ class Cluster:
         reply, serving = LOST, self.serving
         if serving:
             worker = serving[int(self._random.random() * len(serving))]
-            worker.process.spawn(self._serve(worker, exchange))
+            buckets = self.invariants.buckets
+            due = self._buckets_of_a_poll if exchange.job else exchange.call.target.buckets
+            due += buckets.asked
+            worker.process.spawn(self._serve(worker, exchange))  # It runs on past its limits.
+            if buckets.asked < due and not worker.pauses:
+                buckets.on_limits_skipped(exchange.reply)
             if exchange.reply is None:
                 outside = self.world.outside
                 nap = outside.nap() if patience is None else outside.after(patience)

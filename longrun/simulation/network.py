@@ -86,9 +86,10 @@ class Link:
     async def take(
         self, runtime: Runtime, limit: str, subject: str, rate: Rate, cost: int
     ) -> Decision:
-        store = self._store
-        decision = await store.session.take(self._connect(), limit, subject, rate, cost)
-        store.invariants.buckets.on_take(limit, subject, rate, cost, decision)
+        buckets = self._store.invariants.buckets
+        buckets.asked += 1
+        decision = await self._store.session.take(self._connect(), limit, subject, rate, cost)
+        buckets.on_take(limit, subject, rate, cost, decision)
         return decision
 
     def watch(self, job_id: str, wake: Wake) -> None:

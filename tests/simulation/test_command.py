@@ -63,6 +63,12 @@ def test_a_users_own_scenario_and_policy(run, tmp_path, store):
     assert [it.name for it in tmp_path.iterdir()] == ["service.py"]
 
 
+def test_a_terminal_gets_a_progress_bar_beside_the_output(run):
+    done = run("service:monday", "--json", FORCE_COLOR="1", TERM="xterm")
+    assert "Simulating" in done.stderr and "100%" in done.stderr
+    assert json.loads(done.stdout)["scenario"] == "monday"
+
+
 def test_without_a_scenario_it_lists_them(run):
     assert [line.split()[0] for line in run().stdout.splitlines()] == list(SCENARIOS)
 

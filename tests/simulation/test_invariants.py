@@ -12,6 +12,7 @@ from longrun.engine.runner import Runner
 from longrun.engine.tokens import Tokens
 from longrun.engine.waiter import Waiter
 from longrun.http.prefer import Preferences
+from longrun.http.rate_limits import RateLimits
 from longrun.runtime.base import Signal
 from longrun.simulation import Crash, InvariantBroken, simulate
 from longrun.stores import MemoryStore
@@ -109,6 +110,14 @@ def test_a_refusal_that_is_ignored(broken):
 
     error = broken(scenario(seconds=0), policy([Limit("5/minute")]), Tokens, "take", allow)
     assert "'buckets'" in error and "refused a request, which got 200" in error
+
+
+def test_a_limit_that_is_skipped(broken):
+    def only_the_first(original, rate_limits, request, plan):
+        return original(rate_limits, request, replace(plan, limits=plan.limits[:1]))
+
+    rules = policy([Limit("99/minute"), Limit("5/minute", on="POST /work")])
+    assert "without asking" in broken(scenario(), rules, RateLimits, "apply", only_the_first)
 
 
 def test_a_wait_that_is_a_second_too_long(broken):

@@ -143,6 +143,7 @@ def test_an_error_in_the_policys_own_function_is_raised():
         (lambda: simulate("flood", "memory://"), "policy must be a Longrun"),
         (lambda: simulate("flood", policy(), seed="7"), "seed must be"),
         (lambda: simulate(scenario(to="POST /wrok"), policy()), "job routes are: 'POST /work'"),
+        (lambda: simulate(scenario(to="HEAD /work"), policy()), "has no job route to call"),
         (lambda: scenario("often"), "rate 'often' is not understood"),
         (lambda: scenario(duration="1h"), "duration must be a number"),
         (lambda: scenario(accounts=0), "accounts must be a whole number"),

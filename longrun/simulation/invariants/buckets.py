@@ -14,6 +14,7 @@ class Buckets:
         # When all that a bucket gave out will have been earned, and how much its window gave.
         self._given: dict[tuple[str, str], tuple[float, int]] = {}
         self.refused_by: str | None = None
+        self.asked = 0  # Takes, whether or not they reached the store.
 
     def start_over(self) -> None:
         """After a step of the clock, tokens given before and after cannot be compared."""
@@ -41,6 +42,10 @@ class Buckets:
         self._given[bucket] = earned_at, given
         if is_over:
             self._ledger.fail(NAME, f"the limit '{limit}' admitted a request with no token left")
+
+    def on_limits_skipped(self, reply: Reply | None) -> None:
+        if reply is None or reply.outcome != RATE_LIMITED:
+            self._ledger.fail(NAME, "a request was admitted without asking one of its limits")
 
     def on_refusal_answered(self, reply: Reply) -> None:
         if reply.outcome != RATE_LIMITED:
