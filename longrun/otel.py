@@ -1,16 +1,8 @@
 """OpenTelemetry spans and metrics: `Longrun(..., on_event=OpenTelemetry())`."""
 
+from longrun import events
 from longrun.core.errors import MissingExtra
 from longrun.core.job_state import Status
-from longrun.events import (
-    AnswersEvicted,
-    Event,
-    JobEnded,
-    JobRepeated,
-    JobStarted,
-    Refused,
-    StoreFailed,
-)
 
 try:
     from opentelemetry import context, metrics, propagate, trace
@@ -53,22 +45,22 @@ class OpenTelemetry:
         self._evictions = counter("longrun.evictions", "{answer}", "Answers dropped early.")
         self._store_errors = counter("longrun.store.errors", "{error}", "Failed store steps.")
 
-    def __call__(self, event: Event) -> None:
+    def __call__(self, event: events.Event) -> None:
         match event:
-            case JobStarted():
+            case events.JobStarted():
                 self._start(event)
-            case JobEnded():
+            case events.JobEnded():
                 self._end(event)
-            case JobRepeated():
+            case events.JobRepeated():
                 self._repeats.add(1, {"longrun.kind": event.kind})
-            case Refused():
+            case events.Refused():
                 self._refusals.add(1, {"longrun.reason": event.reason, "longrun.name": event.name})
-            case AnswersEvicted():
+            case events.AnswersEvicted():
                 self._evictions.add(event.count)
-            case StoreFailed():
+            case events.StoreFailed():
                 self._store_errors.add(1)
 
-    def _start(self, job: JobStarted) -> None:
+    def _start(self, job: events.JobStarted) -> None:
         kind = {"longrun.kind": job.kind}
         self._running.add(1, kind)
         parent = context.get_current()
@@ -81,7 +73,7 @@ class OpenTelemetry:
         # Never detached: this is the job's own copy of the context, which ends with it.
         context.attach(trace.set_span_in_context(span, parent))
 
-    def _end(self, job: JobEnded) -> None:
+    def _end(self, job: events.JobEnded) -> None:
         kind, outcome = {"longrun.kind": job.kind}, {"longrun.outcome": job.outcome.value}
         self._running.add(-1, kind)
         self._ended.add(1, kind | outcome)

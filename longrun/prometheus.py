@@ -1,15 +1,7 @@
 """Prometheus metrics: `Longrun(..., on_event=PrometheusMetrics())`."""
 
+from longrun import events
 from longrun.core.errors import MissingExtra
-from longrun.events import (
-    AnswersEvicted,
-    Event,
-    JobEnded,
-    JobRepeated,
-    JobStarted,
-    Refused,
-    StoreFailed,
-)
 
 try:
     from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram
@@ -55,19 +47,19 @@ class PrometheusMetrics:
         self._evictions = counter("evictions", "Answers dropped early to make room.")
         self._store_errors = counter("store_errors", "Steps that could not reach the store.")
 
-    def __call__(self, event: Event) -> None:
+    def __call__(self, event: events.Event) -> None:
         match event:
-            case JobStarted():
+            case events.JobStarted():
                 self._running.labels(event.kind).inc()
-            case JobEnded():
+            case events.JobEnded():
                 self._running.labels(event.kind).dec()
                 self._ended.labels(event.kind, event.outcome.value).inc()
                 self._duration.labels(event.kind).observe(event.seconds)
-            case JobRepeated():
+            case events.JobRepeated():
                 self._repeats.labels(event.kind).inc()
-            case Refused():
+            case events.Refused():
                 self._refusals.labels(event.reason, event.name).inc()
-            case AnswersEvicted():
+            case events.AnswersEvicted():
                 self._evictions.inc(event.count)
-            case StoreFailed():
+            case events.StoreFailed():
                 self._store_errors.inc()
