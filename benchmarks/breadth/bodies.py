@@ -1,7 +1,9 @@
 """Requests and answers from 100 bytes to 200 MiB."""
 
 import random
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from benchmarks.apps.desk import ADAPTERS, Desk, answer_of
 from benchmarks.breadth.sizes import LINEAR, at_sizes
@@ -13,8 +15,11 @@ from benchmarks.harness.timing import AsyncScript
 from benchmarks.workload import service
 from longrun import Route
 
-# Each pair of sizes, with the rounds that there is time for.
-_SIZES = {(100, 1000): 5, (100 << 10, 1000 << 10): 5, (20 << 20, 200 << 20): 1}
+_SIZES: dict[tuple[int, int], dict[str, Any]] = {
+    (100, 1000): {},
+    (100 << 10, 1000 << 10): {},
+    (20 << 20, 200 << 20): {"rounds": 1, "quick_sizes": (10 << 20, 20 << 20)},
+}
 
 
 def _json(size: int) -> tuple[bytes, bytes]:
@@ -56,7 +61,7 @@ async def downloads(store: str, size: int, adapter: str) -> AsyncScript:
     yield store_and_poll
 
 
-_SCRIPTS = [
+_SCRIPTS: list[tuple[str, str, Callable[..., AsyncScript]]] = [
     # No store sees a request's body, and none looks into an answer's.
     *((f"{form} request body", MEMORY, partial(uploads, form=form)) for form in _BODIES),
     *(("answer body, stored and polled", store, downloads) for store in STORES),
@@ -70,9 +75,9 @@ ROWS = [
         sizes,
         FORMATS["bytes"],
         LINEAR,
-        rounds,
+        **settings,
     )
     for work, store, script in _SCRIPTS
     for adapter in ADAPTERS
-    for sizes, rounds in _SIZES.items()
+    for sizes, settings in _SIZES.items()
 ]

@@ -77,6 +77,7 @@ ROWS = [
             many_accounts,
             (10, 100_000),
             "{:,} accounts".format,
+            quick_sizes=(10, 2000),
         )
         for store in STORES
     ),

@@ -20,6 +20,8 @@ def at_sizes(
     label: Callable[[int], str],
     most: float = FLAT,
     rounds: int = 5,
+    quick_sizes: tuple[int, int] | None = None,
 ) -> Scaling:
     small, large = (Side(label(size), partial(script, size=size)) for size in sizes)
-    return Scaling(work, store, small, large, most, rounds)
+    smaller = quick_sizes and at_sizes(work, store, script, quick_sizes, label, most)
+    return Scaling(work, store, small, large, most, rounds, smaller=smaller)

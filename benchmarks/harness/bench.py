@@ -6,7 +6,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -78,6 +78,8 @@ def one_connection(store: str) -> redis.Redis:
 class Row(ABC):
     work: str
     store: str
+    # Runs in its place under --quick, where setting up the full size would take long.
+    smaller: "Row | None" = field(default=None, kw_only=True)
 
     @property
     def name(self) -> str:

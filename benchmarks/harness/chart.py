@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -11,7 +12,12 @@ from matplotlib.patches import Patch
 from benchmarks.harness.results import Ratio, quartiles
 
 _COLOURS = {True: "#3b7fb8", False: "#e6953a"}
-_TARGET_MARK = {"marker": "|", "markersize": 15, "markeredgewidth": 2, "color": "black"}
+_TARGET_MARK: dict[str, Any] = {
+    "marker": "|",
+    "markersize": 15,
+    "markeredgewidth": 2,
+    "color": "black",
+}
 
 
 def draw_ratios(results: Sequence[Ratio], file: Path) -> None:

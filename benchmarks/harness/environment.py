@@ -21,7 +21,7 @@ def enter() -> None:
         _install()
         _INSTALLED.write_text(wanted)
     if Path(sys.prefix).resolve() != ENVIRONMENT.resolve():
-        os.execv(_PYTHON, [_PYTHON, "-m", "benchmarks", *sys.argv[1:]])
+        os.execv(_PYTHON, [str(_PYTHON), "-m", "benchmarks", *sys.argv[1:]])
 
 
 def _install() -> None:

@@ -35,7 +35,8 @@ def run_session(options: Options) -> int:
 
 def _select(group: str, options: Options) -> list[Row]:
     rows: Sequence[Row] = importlib.import_module(f"benchmarks.{group}.rows").ROWS
-    return [row for row in rows if options.selects(row.name)]
+    selected = [row for row in rows if options.selects(row.name)]
+    return [row.smaller or row for row in selected] if options.quick else selected
 
 
 def _loop(row: Row, seconds: float, options: Options) -> None:

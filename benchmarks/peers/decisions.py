@@ -158,7 +158,9 @@ def _one_caller(store: str, keys: int, target: float) -> Contest:
         shown = [side("throttled-py, GCRA, pooled", with_throttled, using="gcra", pooled=True)]
     work = "rate decision, one key" if keys == 1 else f"rate decision, {keys:,} keys"
     bare = side("the loop", loop_alone) if store == MEMORY else None
-    return Contest(work, store, target, side("longrun", with_longrun), judged, shown, bare)
+    smaller = _one_caller(store, 1000, target) if keys > 1000 and store != MEMORY else None
+    ours = side("longrun", with_longrun)
+    return Contest(work, store, target, ours, judged, shown, bare, smaller=smaller)
 
 
 def _many_callers(name: str, open_limiter: Callable[[str], Any]) -> Side:

@@ -58,7 +58,7 @@ def idemkit_config(local_cache: bool = False) -> idemkit.HttpConfig:
     )
 
 
-def with_idemkit(orders: Orders, store: str, local_cache: bool = False) -> ASGIApp:
+def with_idemkit(orders: Orders, store: str, local_cache: bool = False) -> Any:
     logging.getLogger("idemkit").setLevel(logging.ERROR)  # It warns against its memory store.
     if kind_of(store) == REDIS:
         backend: Any = idemkit.RedisBackend(_one_connection(store))
@@ -66,10 +66,11 @@ def with_idemkit(orders: Orders, store: str, local_cache: bool = False) -> ASGIA
         # Each claim scans all its records. On this clock they expire at once: its best case.
         backend = idemkit.InMemoryBackend(clock=lambda: orders.runs * 1e6)
     config = idemkit_config(local_cache)
-    return idemkit.IdempotencyMiddleware(orders.starlette(), backend=backend, config=config)
+    app: Any = orders.starlette()
+    return idemkit.IdempotencyMiddleware(app, backend=backend, config=config)
 
 
-def with_idempotency_header(orders: Orders, store: str) -> ASGIApp:
+def with_idempotency_header(orders: Orders, store: str) -> Any:
     backend = RedisBackend(_one_connection(store)) if kind_of(store) == REDIS else MemoryBackend()
     return IdempotencyHeaderMiddleware(orders.starlette(), backend)
 

@@ -89,12 +89,12 @@ async def with_asgi_ratelimit(store: str) -> AsyncScript:
         values = (value for name, value in scope["headers"] if name == b"authorization")
         return next(values).decode(), "default"
 
-    backend: Any = ratelimit.backends.simple.MemoryBackend()
+    backend: Any = ratelimit.backends.simple.MemoryBackend()  # type: ignore[no-untyped-call]
     if kind_of(store) == REDIS:
-        client = redis.asyncio.Redis.from_url(store, single_connection_client=True)
+        client: Any = redis.asyncio.Redis.from_url(store, single_connection_client=True)
         backend = ratelimit.backends.redis.RedisBackend(client)
-    orders, rules = Orders(), {"^/": [ratelimit.Rule(month=QUOTA)]}
-    app = ratelimit.RateLimitMiddleware(orders.starlette(), credential, backend, rules)
+    orders, rules = Orders(), [ratelimit.Rule(month=QUOTA)]
+    app = ratelimit.RateLimitMiddleware(orders.starlette(), credential, backend, {"^/": rules})
     steps = yield lambda _: call_asgi(app, "GET", "/orders")
     orders.require_runs(steps)
     # It sends no figures, so its count is read from its store.
@@ -145,19 +145,14 @@ _ASGI = _asgi("longrun", longrun_asgi)
 _WSGI = _wsgi("longrun", longrun_wsgi)
 _BARE_ASGI = Side("the bare app", _bare_asgi)
 _BARE_WSGI = Side("the bare app", _bare_wsgi)
+_RATELIMIT = [Side("asgi-ratelimit", with_asgi_ratelimit)]
+_NO_HEADERS = "limited ASGI request, peer sends no headers"
 
 ROWS = [
-    Contest(work, store, target, ours, peers, bare=bare)
-    for work, ours, peers, bare, targets in [
-        ("limited ASGI request", _ASGI, _SLOWAPI, _BARE_ASGI, {MEMORY: 8, REDIS: 2.5}),
-        (
-            "limited ASGI request, peer sends no headers",
-            _ASGI,
-            [Side("asgi-ratelimit", with_asgi_ratelimit)],
-            _BARE_ASGI,
-            {MEMORY: 2, REDIS: 2},
-        ),
-        ("limited WSGI request", _WSGI, _FLASK_PEERS, _BARE_WSGI, {MEMORY: 4, REDIS: 2}),
-    ]
-    for store, target in targets.items()
+    Contest("limited ASGI request", MEMORY, 8, _ASGI, _SLOWAPI, bare=_BARE_ASGI),
+    Contest("limited ASGI request", REDIS, 2.5, _ASGI, _SLOWAPI, bare=_BARE_ASGI),
+    Contest(_NO_HEADERS, MEMORY, 2, _ASGI, _RATELIMIT, bare=_BARE_ASGI),
+    Contest(_NO_HEADERS, REDIS, 2, _ASGI, _RATELIMIT, bare=_BARE_ASGI),
+    Contest("limited WSGI request", MEMORY, 4, _WSGI, _FLASK_PEERS, bare=_BARE_WSGI),
+    Contest("limited WSGI request", REDIS, 2, _WSGI, _FLASK_PEERS, bare=_BARE_WSGI),
 ]

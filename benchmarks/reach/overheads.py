@@ -18,7 +18,7 @@ from benchmarks.harness.rows import Overhead
 from benchmarks.harness.timing import AsyncScript, Side
 from benchmarks.workload import RATE, service
 from longrun import Limit, Route
-from longrun.events import Event
+from longrun.events import Event, JobEnded
 
 _EXTRAS = {"httpx2", "matplotlib", "mcp", "opentelemetry", "prometheus_client", "redis", "rich"}
 _EXTRAS |= {"starlette", "typer", "uvicorn"}
@@ -58,12 +58,12 @@ async def keyed_requests(store: str, hooked: bool) -> AsyncScript:
 
     def hook(event: Event) -> None:
         nonlocal seen
-        seen += 1
+        seen += isinstance(event, JobEnded)
 
     longrun = service(store, routes=[Route("POST /orders")], on_event=hook if hooked else None)
     desk = Desk(ASGI, longrun)
     steps = yield lambda number: desk.expect(200, "POST", "/orders", keyed(number), ORDER)
-    require(seen == 2 * steps * hooked, "a start and an end of each job, given a hook", seen)
+    require(seen == steps * hooked, "the end of each job, given a hook", seen)
 
 
 async def events_without_a_hook(bench: Bench, store: str) -> list[Result]:
