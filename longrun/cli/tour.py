@@ -13,7 +13,7 @@ from longrun.cli.progress_bar import ProgressBar
 from longrun.client import Client
 
 _EXPORT = "/leads/export"
-_SLOW_EXPORT = {"limit": 2000, "seconds": 5}
+_SLOW_EXPORT = {"limit": 400, "seconds": 4}
 _MOST_TRIES = 8
 
 

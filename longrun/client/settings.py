@@ -1,5 +1,6 @@
 """What a client is told, checked."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict
 
@@ -8,6 +9,8 @@ from httpx2 import URL, InvalidURL, Response
 from longrun import ConfigError
 from longrun.client.answers import JobUpdate
 from longrun.core.checks import Duration
+
+_is_host = re.compile(rb"[\w.-]*|[0-9a-fA-F.]*:.*").fullmatch  # The second is IPv6.
 
 OnProgress = Callable[[JobUpdate], object]
 OnRetry = Callable[[Response | Exception, float], object]
@@ -43,6 +46,8 @@ def web_url(text: str | URL, base: URL | None = None) -> URL:
         url.host.encode("idna")
     except (InvalidURL, UnicodeError) as error:
         raise ConfigError(f"the URL is malformed: {error}") from None
+    if not _is_host(url.raw_host):
+        raise ConfigError("the URL is malformed: its host is neither a name nor an address")
     if url.scheme not in ("http", "https") or not url.host or not 0 <= (url.port or 0) < 65536:
         raise ConfigError("the URL needs http:// or https://, a host, and no port over 65535")
     return url

@@ -36,21 +36,27 @@ GETS = {
     "/api/v1/me": handlers.me,
     "/dashboard/integrations": handlers.list_integrations,
 }
+EVERY_METHOD = [method.value for method in HTTPMethod]
 ANY_METHOD = {
     "/api/v1/integrations": handlers.list_integrations,
     "/api/v1/integrations/{below:path}": handlers.list_integrations,
 }
 
 
-def create_app(store: str | Store, database: str | Path, **settings: Any) -> ASGIApp:
-    """The demo, with its leads and ledger in the SQLite file `database`."""
-    lr = policy(store, **settings)
+def bare_app(database: str | Path) -> Starlette:
+    """The API without longrun, with its leads and ledger in the SQLite file `database`."""
     routes = [
         Route(path, handler, methods=methods)
-        for methods, table in [(["POST"], POSTS), (["GET"], GETS), (list(HTTPMethod), ANY_METHOD)]
+        for methods, table in [(["POST"], POSTS), (["GET"], GETS), (EVERY_METHOD, ANY_METHOD)]
         for path, handler in table.items()
     ]
-    routes.append(Route("/openapi.json", document_page(lr), methods=["GET"]))
     api = Starlette(routes=routes, exception_handlers={HTTPException: error_page})
     api.state.books = Books(database)
+    return api
+
+
+def create_app(store: str | Store, database: str | Path, **settings: Any) -> ASGIApp:
+    """The whole demo. `settings` are those of `Longrun`."""
+    lr, api = policy(store, **settings), bare_app(database)
+    api.add_route("/openapi.json", document_page(lr), methods=["GET"])
     return McpMiddleware(api, lr, TOOLS, name="longrun-demo")

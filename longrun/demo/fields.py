@@ -47,7 +47,7 @@ async def from_body(request: Request, shape: type[Fields]) -> Fields:
         if len(body) > LARGEST_BODY:
             raise ApiError(413, "request_too_large", f"The body is over {LARGEST_BODY} bytes.")
     try:
-        sent = msgspec.json.decode(body.strip() or b"{}")
+        sent = msgspec.json.Decoder(float_hook=_number).decode(body.strip() or b"{}")
         fields = msgspec.convert(sent, shape)
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise ApiError(400, "invalid_request", f"The JSON body is wrong: {error}") from None
@@ -64,3 +64,9 @@ def from_query(request: Request, shape: type[Fields]) -> Fields:
         return msgspec.convert(dict(request.query_params), shape, strict=False)
     except msgspec.ValidationError as error:
         raise ApiError(400, "invalid_request", f"The query is wrong: {error}") from None
+
+
+def _number(text: str) -> int | float:
+    """JSON has one kind of number, so 5.0 is as whole as 5."""
+    number = float(text)
+    return int(number) if number.is_integer() else number

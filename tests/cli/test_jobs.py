@@ -1,0 +1,60 @@
+import json
+import time
+
+import pytest
+
+from longrun import Jobs, Kind, progress
+from tests.cli.conftest import one_line
+
+
+def until_cancelled():
+    while True:
+        progress(2, 7, label="\x1b[2J[/bold]")
+        time.sleep(0.01)
+
+
+def test_jobs_are_listed_shown_and_cancelled(longrun, shared_store_url):
+    store = ("--store", shared_store_url)
+    with Jobs(shared_store_url, drain=0) as jobs:
+        done = jobs.run(Kind("report"), dict, account="\x1b[2J[/red]")
+        slow = jobs.run(Kind("export", cancellable=True), until_cancelled, account="acme", wait=0)
+
+        listed = json.loads(longrun("jobs", *store, "--json").out)
+        assert [(it["jobId"], it["status"]) for it in listed] == [
+            (slow.id, "running"),
+            (done.id, "completed"),
+        ]
+        for only in (["--status", "COMPLETED"], ["--account", done.account]):
+            _, row = longrun("jobs", "list", *store, *only).out.decode().splitlines()
+            assert row.split()[:4] == [done.id, r"\x1b[2J[/red]", "report", "completed"]
+        assert longrun("jobs", *store, "--namespace", "another").out == b"No jobs.\n"
+
+        assert b"running" in longrun("jobs", "show", f"/jobs/{slow.id}", *store).out
+        assert longrun("jobs", "cancel", slow.id, *store).status == 0
+        assert jobs.get(slow.id, account="acme", wait=30).status == "cancelled"
+        assert "no job" in one_line(longrun("jobs", "show", "0" * 32, *store))
+
+
+def test_a_job_that_may_not_be_cancelled_says_so(longrun, sqlite_url, tmp_path):
+    with Jobs(sqlite_url, drain=0) as jobs:
+        job = jobs.run(Kind("export"), until_cancelled, wait=0)
+        result = longrun("jobs", "cancel", job.id, "--store", tmp_path / "longrun.db")
+    assert "cancel" in one_line(result)
+
+
+@pytest.mark.parametrize(
+    "args, cause",
+    [
+        ("--store sqlite:///typo.db", "no store at"),
+        ("--store typo.db", "no store at"),
+        ("--store sqlite:///no/folder.db", "does not exist"),
+        ("--store memory://", "memory store"),
+        ("--store postgres://localhost", "unknown scheme"),
+        ("", "--store"),
+        ("show --store typo.db", "show ID"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_creates_nothing(longrun, tmp_path, monkeypatch, args, cause):
+    monkeypatch.chdir(tmp_path)
+    assert cause in one_line(longrun("jobs", *args.split()))
+    assert not list(tmp_path.iterdir())
