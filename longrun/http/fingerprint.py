@@ -1,6 +1,7 @@
 """When two requests are the same."""
 
 import re
+import threading
 from hashlib import sha256
 from operator import itemgetter
 from urllib.parse import parse_qsl
@@ -12,6 +13,7 @@ from longrun.core.idempotency import fingerprint_of
 from longrun.core.patterns import split_path
 from longrun.core.record import Body
 from longrun.http.request import Request
+from longrun.runtime.forks import reset_now_and_after_forks
 from longrun.runtime.spool import CHUNK_BYTES
 
 # Parsing takes many times a document's size in memory, so a larger one compares byte for byte.
@@ -23,6 +25,21 @@ _BOUNDARY = re.compile(
     rb';\s*boundary\s*=\s*(?:"([^"\r\n]{1,200})"|([^\s;"]{1,200}))', re.IGNORECASE
 )
 _pack = Encoder().encode
+
+
+class _LargeJson:
+    """Parses one large document at a time: the GIL would anyway, and their memory would add up."""
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+
+    def canonical(self, body: Body) -> bytes:
+        with self._lock:
+            return canonical_json(body[:])
+
+
+_large_json = _LargeJson()
+reset_now_and_after_forks(_large_json)
 
 
 def fingerprint(request: Request, body: Body, vary: tuple[bytes, ...]) -> str:
@@ -53,7 +70,8 @@ def canonical_query(query: bytes) -> list[tuple[str, str]]:
 
 def _canonical_body(body: Body, media_type: bytes, content_type: bytes) -> bytes | str:
     if media_type.endswith((b"/json", b"+json")) and len(body) <= LARGEST_PARSED_JSON:
-        body = canonical_json(body[:])
+        is_small = len(body) <= LARGEST_INLINE_BODY
+        body = canonical_json(body[:]) if is_small else _large_json.canonical(body)
     elif media_type.startswith(b"multipart/") and (boundary := _BOUNDARY.search(content_type)):
         return "parts " + _digest_without(b"\r\n--" + (boundary[1] or boundary[2]), body)
     if len(body) <= 256:

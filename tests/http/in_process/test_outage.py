@@ -24,11 +24,11 @@ class FailingStore:
     def __getattr__(self, name):
         step = getattr(self._session, name)
 
-        async def failing_step(*args):
+        async def failing_step(*args, **kwargs):
             if not self.is_away:
-                return await step(*args)
+                return await step(*args, **kwargs)
             if self.loses_replies and name == "claim":
-                await step(*args)
+                await step(*args, **kwargs)
             raise StoreUnavailable("db.internal did not answer")
 
         return failing_step if inspect.iscoroutinefunction(step) else step

@@ -6,7 +6,7 @@ import anyio
 import pytest
 from freezegun import freeze_time
 
-from longrun import Caller, ConfigError, Limit, bearer_token
+from longrun import Caller, ConfigError, Limit, bearer_token, progress
 from tests.http.harness import ALICE, KEY, TOKENS, Reply, on_memory
 
 under_wsgi = pytest.mark.parametrize("stack", ["wsgi"], indirect=True)
@@ -115,6 +115,14 @@ def test_an_identify_that_never_returns_gives_503_at_the_deadline(serve, clock):
 
 @pytest.mark.parametrize("store_url", ["memory", "sqlite"], indirect=True)
 def test_freezegun_moves_expiry_and_refill_and_spares_a_live_job(serve, app):
+    async def handler(call):  # It cannot sleep, since freezegun stops an event loop's clock.
+        progress()
+        if call.is_async:
+            await anyio.to_thread.run_sync(app.gate.wait)
+        app.gate.wait()
+        return Reply()
+
+    app.handler = handler
     with freeze_time("2030-01-01") as time:
         api = serve(clock=None, limits=[Limit("1/minute", on="/ping")])
         job_id = api.post(key=KEY).job_id

@@ -24,7 +24,6 @@ def bodies():
     yield b"9" * (8 * MIB), JSON
     yield b"1e" + b"9" * MIB, JSON
     yield b"[1e999999999999, 0." + b"0" * MIB + b"1]", JSON
-    yield array_of(b"1e64,"), JSON
     yield array_of(b"{},"), JSON
     yield b"--b\r\n\r\n\r\n" * MIB, PARTS
     yield b"\r\0" * (8 * MIB), PARTS
@@ -40,8 +39,12 @@ def header_sets():
 
 
 def serving(stack, check):
+    async def answer_and_forget(call):
+        app.calls.clear()
+        return Reply()
+
     app = App()
-    app.handler = answer_and_forget(app)
+    app.handler = answer_and_forget
     longrun = Longrun(
         "memory://",
         identify=bearer_token(TOKENS.__getitem__),
@@ -53,17 +56,13 @@ def serving(stack, check):
         check(Api(longrun, send))
 
 
-def answer_and_forget(app):
-    async def handler(call):
-        app.calls.clear()
-        return Reply()
-
-    return handler
-
-
 def check_bodies(api):
     for body, headers in bodies():
         assert api.post(body=body, headers=headers).status == 200, body[:20]
+    # Each of these alone takes half of the memory allowed.
+    costliest = array_of(b"1e64,")
+    at_once = [api.later(api.post, body=costliest, headers=JSON) for _ in range(3)]
+    assert [it.result().status for it in at_once] == [200] * 3
 
 
 def check_the_rest(api):
@@ -86,7 +85,7 @@ def check_settings():
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_DATA, (768 * MIB, 768 * MIB))
+    resource.setrlimit(resource.RLIMIT_DATA, (900 * MIB, 900 * MIB))
     resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
     serving(wsgi_stack, check_bodies)
     serving(wsgi_stack, check_the_rest)
