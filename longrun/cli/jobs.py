@@ -99,7 +99,7 @@ def _cells(job: Job) -> dict[str, object]:
         "kind": job.kind,
         "status": job.status,
         "progress": "/".join(counts),
-        "started": _fields(job)["startedAt"],
+        "started (UTC)": f"{datetime.fromtimestamp(job.started_at, UTC):%m-%d %H:%M:%S}",
         "ran for": f"{job.elapsed:.1f} s",
     }
 

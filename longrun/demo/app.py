@@ -58,5 +58,5 @@ def bare_app(database: str | Path) -> Starlette:
 def create_app(store: str | Store, database: str | Path, **settings: Any) -> ASGIApp:
     """The whole demo. `settings` are those of `Longrun`."""
     lr, api = policy(store, **settings), bare_app(database)
-    api.add_route("/openapi.json", document_page(lr), methods=["GET"])
+    api.routes.append(Route("/openapi.json", document_page(lr), methods=["GET"]))
     return McpMiddleware(api, lr, TOOLS, name="longrun-demo")
