@@ -33,7 +33,7 @@ class Leases:
 
     def reset(self) -> None:
         self.runs: dict[str, Run] = {}  # Until their outcomes are stored.
-        self.slots: dict[Slot, None] = {}
+        self.slots: dict[Slot, bool] = {}  # Whether the store knows of each.
         self._due: dict[str, Run] = {}
 
     def renew_soon(self, run: Run) -> None:

@@ -55,28 +55,28 @@ class Pools:
     async def release(self, runtime: Runtime, slots: Sequence[Slot]) -> None:
         with self._lock:
             held = [slot for slot in slots if slot in self._leases.slots]
-            for slot in held:
-                del self._leases.slots[slot]
-                self._held_here[slot[0]] -= 1
-        if held:
-            await self._backlog.insist(runtime, partial(self._release_in_store, held))
+            in_store = [slot for slot in held if self._leases.slots.pop(slot)]
+            self._held_here.subtract(pool for pool, _ in held)
+        if in_store:
+            await self._backlog.insist(runtime, partial(self._release_in_store, in_store))
 
     async def _hold_one(self, runtime: Runtime, pool: Capacity, holder: str) -> bool:
         slot = (pool.name, holder)
-        granted = None
+        in_store = None
         try:
-            granted = await self._session.hold_slot(runtime, pool.name, holder, pool.slots)
-        except StoreUnavailable as error:
+            in_store = await self._session.hold_slot(runtime, pool.name, holder, pool.slots)
+        except BaseException as error:
+            if getattr(error, "may_have_landed", True):
+                self._backlog.add(partial(self._release_in_store, [slot]))
+            if not isinstance(error, StoreUnavailable):
+                raise
             self._backlog.report(error)
-        except BaseException:  # Cancelled, and the step may have landed.
-            self._backlog.add(partial(self._release_in_store, [slot]))
-            raise
         with self._lock:
-            if granted is None:  # Without the store, each process counts for itself.
-                granted = self._held_here[pool.name] < pool.slots
+            # Without the store, each process counts for itself.
+            granted = self._held_here[pool.name] < pool.slots if in_store is None else in_store
             if granted:
                 self._held_here[pool.name] += 1
-                self._leases.slots[slot] = None
+                self._leases.slots[slot] = bool(in_store)
         if granted:
             self._leases.renewer.schedule()
         return granted

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import copy_context
 from typing import Any, Protocol, TypeVar
 
-from longrun.runtime.timers import Timers
+from longrun.runtime.timers import REAL_TIMERS, Timers
 from longrun.runtime.workers import WORKERS
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class Signal:
 
 
 class DeadlinePassed(Exception):
-    """What `Runtime.within` waited for took too long."""
+    """What a runtime waited for took too long."""
 
 
 class Runtime(ABC):
@@ -88,8 +88,11 @@ class Runtime(ABC):
         """Whether `error` is the current task being cancelled from outside."""
         return False
 
-    async def call(self, function: Callable[..., T], *args: object) -> T:
-        """Call something that blocks, without holding up other tasks."""
+    async def call(self, function: Callable[..., T], *args: object, timeout: float = 0.0) -> T:
+        """Call something that blocks, without holding up other tasks.
+
+        After a `timeout` an event loop leaves the call to itself, and raises `DeadlinePassed`.
+        """
         nap, context = self.nap(), copy_context()
         results: list[T] = []
         errors: list[BaseException] = []
@@ -102,9 +105,14 @@ class Runtime(ABC):
             nap.wake()
 
         WORKERS.submit(work)
-        await nap.sleep()
-        if errors:
-            raise errors.pop()
+        timer = timeout and REAL_TIMERS.call_at(REAL_TIMERS.now() + timeout, nap.wake)
+        try:
+            await nap.sleep()
+        finally:
+            if timer:
+                REAL_TIMERS.cancel(timer)
+        if not results:
+            raise errors.pop() if errors else DeadlinePassed
         return results[0]
 
     async def wait(self, signal: Signal, *deadlines: tuple[Timers, float]) -> None:

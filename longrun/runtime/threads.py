@@ -70,7 +70,7 @@ class ThreadRuntime(Runtime):
         else:
             select.select([] if to_write else [sock], [sock] if to_write else [], [], timeout)
 
-    async def call(self, function: Callable[..., T], *args: object) -> T:
+    async def call(self, function: Callable[..., T], *args: object, timeout: float = 0.0) -> T:
         return function(*args)
 
 
