@@ -2,5 +2,7 @@
 
 from longrun.testing.clock import VirtualClock
 from longrun.testing.faults import crash
+from longrun.testing.worker import VirtualRequest, VirtualWorker
+from longrun.testing.world import World
 
-__all__ = ["VirtualClock", "crash"]
+__all__ = ["VirtualClock", "VirtualRequest", "VirtualWorker", "World", "crash"]
