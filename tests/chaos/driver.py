@@ -13,12 +13,13 @@ from tests.processes.deployment import LEASE, Deployment
 _SERVERS = ["uvicorn", "uvicorn", "uvicorn", "gunicorn-gthread"]
 _CLIENTS_PER_WORKER = 6
 _REPLAY_TRIES = 50
+_FAULTS = ("kills", "pauses", "redeploys")
 
 
-def run_chaos(folder, store, requests, seed):
+def run_chaos(folder, store, requests, seed, faults=_FAULTS):
     """Send at least `requests`, and go on until each fault has been played. Returns the audit."""
     with Deployment(folder, store, __package__) as site:
-        audit = asyncio.run(_Chaos(site, requests, seed).run())
+        audit = asyncio.run(_Chaos(site, requests, seed).run(faults))
         for worker in site.workers:
             if "Traceback" in worker.output:
                 audit.violations.append(f"a worker logged an error:\n{worker.output[-3000:]}")
@@ -36,11 +37,11 @@ class _Chaos:
         self._faults = Counter()
         self._is_calm = False
 
-    async def run(self):
+    async def run(self, faults):
         seats = range(len(_SERVERS))
         await asyncio.gather(*map(self._fill, seats))
         clients = [Client(self._seats, seat) for seat in list(seats) * _CLIENTS_PER_WORKER]
-        await asyncio.gather(self._play_faults(), *map(self._send_orders, clients))
+        await asyncio.gather(self._play(faults), *map(self._send_orders, clients))
 
         started = {line[2] for line in self._site.ledger.lines() if line[0] == "start"}
         known = started | {it.key for it in self._exchanges if it.job_id}
@@ -72,12 +73,12 @@ class _Chaos:
                     break
         client.close()
 
-    async def _play_faults(self):
-        faults = {"kills": self._kill, "pauses": self._pause, "redeploys": self._redeploy}
+    async def _play(self, faults):
+        plays = {"kills": self._kill, "pauses": self._pause, "redeploys": self._redeploy}
         while len(self._exchanges) < self._requests:
-            for name in self._random.sample(list(faults), len(faults)):
+            for name in self._random.sample(faults, len(faults)):
                 await asyncio.sleep(self._random.uniform(0.1, 0.6))
-                await faults[name](self._random.randrange(len(_SERVERS)))
+                await plays[name](self._random.randrange(len(_SERVERS)))
                 self._faults[name] += 1
         self._is_calm = True
 

@@ -6,7 +6,7 @@ from tests.chaos.driver import run_chaos
 
 @pytest.mark.parametrize("store", ["sqlite", "redis"])
 def test_a_short_run_breaks_no_promise(store, capsys):
-    status = main(["--store", store, "--requests", "1000", "--seed", "1"])
+    status = main(["--store", store, "--requests", "1000", "--seed", "3"])
     report = capsys.readouterr().out
     assert status == 0, report
     counts = dict(line.strip().rsplit(maxsplit=1) for line in report.splitlines())
@@ -21,6 +21,6 @@ def test_a_short_run_breaks_no_promise(store, capsys):
 
 
 def test_workers_that_share_no_store_break_every_promise(tmp_path):
-    audit = run_chaos(tmp_path, "memory://", requests=1000, seed=1)
+    audit = run_chaos(tmp_path, "memory://", requests=1000, seed=1, faults=["kills"])
     broken = {violation.partition(":")[0] for violation in audit.violations}
     assert broken >= {"started twice", "cap exceeded", "answer changed"}

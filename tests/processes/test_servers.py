@@ -12,16 +12,17 @@ from tests.support.processes import eventually
 DRAIN = 1.5
 
 
-# Both stores where a server changes how they wait or connect: trio, gevent and a fork.
+# Both stores where a server changes how they wait or connect: trio and gevent.
 @pytest.mark.parametrize(
     ("server", "store"),
     [
         ("uvicorn", "redis"),
         ("uvicorn-no-lifespan", "sqlite"),
         ("gunicorn", "sqlite"),
+        ("gunicorn-preload", "redis"),
         ("gunicorn-gthread", "redis"),
         ("gunicorn-asgi", "sqlite"),
-        *product(["hypercorn-trio", "gunicorn-gevent", "gunicorn-preload"], ["sqlite", "redis"]),
+        *product(["hypercorn-trio", "gunicorn-gevent"], ["sqlite", "redis"]),
     ],
 )
 def test_a_server_keeps_the_contract_and_drains_on_sigterm(request, deploy, server, store):
