@@ -12,7 +12,7 @@ from benchmarks.apps.desk import ADAPTERS, ASGI, Desk
 from benchmarks.harness.bench import MEMORY, Bench, Experiment
 from benchmarks.harness.calling import ORDER, keyed
 from benchmarks.harness.checks import require
-from benchmarks.harness.environment import PROJECT
+from benchmarks.harness.environment import ENVIRONMENT, PROJECT
 from benchmarks.harness.results import Figure, Result
 from benchmarks.harness.rows import Overhead
 from benchmarks.harness.timing import AsyncScript, Side
@@ -41,7 +41,9 @@ async def unmatched(store: str, adapter: str, wrapped: bool) -> AsyncScript:
 
 
 def import_time(bench: Bench, store: str) -> list[Result]:
-    command = [sys.executable, "-c", _TIME_IMPORT]
+    # An installed package has its bytecode, so -E keeps PYTHONDONTWRITEBYTECODE out of this.
+    cache = f"pycache_prefix={ENVIRONMENT / 'bytecode'}"
+    command = [sys.executable, "-E", "-X", cache, "-c", _TIME_IMPORT]
     runs = [
         subprocess.check_output(command, text=True).split() for _ in range(bench.size(16, quick=4))
     ]

@@ -1,6 +1,7 @@
 """Ten minutes of steady load on a server for each store, all three at once."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -25,7 +26,7 @@ from benchmarks.harness.processes import Server, uvicorn
 from benchmarks.harness.results import Growth, Result, Samples, Unit
 from benchmarks.soak.traffic import keep_visiting
 
-_SAMPLES = 200
+_SAMPLES = 100
 # Counts are small, and swing with the requests in flight.
 _MOST_GROWTH: dict[Unit, float] = {"bytes": 1.1, "count": 1.25}
 
@@ -36,7 +37,7 @@ def _gauges(server: Server, store: str) -> dict[tuple[str, Unit], Callable[[], f
         ("resident memory", "bytes"): lambda: process.memory_info().rss,
         ("threads", "count"): process.num_threads,
         ("open files and sockets", "count"): process.num_fds,
-        ("sockets", "count"): lambda: len(process.net_connections()),
+        ("sockets", "count"): lambda: len(process.net_connections("tcp")),
     }
     if kind_of(store) == SQLITE:
         file = Path(sqlite_path(store))
@@ -55,8 +56,9 @@ async def _soak_one(server: Server, store: str, seconds: float) -> list[Result]:
     samples: dict[tuple[str, Unit], Samples] = defaultdict(list)
     async with asyncio.TaskGroup() as tasks:
         traffic = tasks.create_task(keep_visiting(server.url))
-        for _ in range(_SAMPLES):
-            await asyncio.sleep(seconds / _SAMPLES)
+        started = time.monotonic()
+        for number in range(1, _SAMPLES + 1):
+            await asyncio.sleep(started + seconds * number / _SAMPLES - time.monotonic())
             for name, gauge in gauges.items():
                 samples[name].append(gauge())
         traffic.cancel()

@@ -9,21 +9,27 @@ import httpx2
 
 from benchmarks.harness.checks import require
 
-VISITS_PER_SECOND = 20
-
+_VISITORS = 15
 _SMALL = b"x" * 2000
-_SPOOLED = b"x" * (3 << 20)
+_SPOOLED = b"x" * (2 << 20)
 
 
 async def keep_visiting(url: str) -> None:
+    """Each visitor makes a visit a second, or fewer, so that a slow machine builds no backlog."""
+    numbers = itertools.count()
+
+    async def visitor(place: int) -> None:
+        await asyncio.sleep(place / _VISITORS)
+        while True:
+            await asyncio.gather(_visit(client, next(numbers)), asyncio.sleep(1))
+
     async with httpx2.AsyncClient(base_url=url, timeout=30) as client, asyncio.TaskGroup() as tasks:
-        started = time.monotonic()
-        for number in itertools.count():
-            await asyncio.sleep(started + number / VISITS_PER_SECOND - time.monotonic())
-            tasks.create_task(_visit(client, number))
+        for place in range(_VISITORS):
+            tasks.create_task(visitor(place))
 
 
 async def _visit(client: httpx2.AsyncClient, number: int) -> None:
+    began = time.monotonic()
     token = "regular" if number % 2 else f"passer-by-{number}"
 
     async def expect(
@@ -32,10 +38,11 @@ async def _visit(client: httpx2.AsyncClient, number: int) -> None:
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         headers["authorization"] = f"Bearer {token}"
         response = await client.request(method, path, content=body, headers=headers)
-        require(response.status_code in statuses, f"{statuses} from {path}", response.text[:300])
+        what = f"{statuses} from {response.url}, {time.monotonic() - began:.1f} s into a visit"
+        require(response.status_code in statuses, what, response.content[:300])
         return response
 
-    body = _SPOOLED if number % 100 == 0 else _SMALL
+    body = _SPOOLED if number % _VISITORS == 0 else _SMALL
     for _ in ("first", "replay"):
         answer = await expect({200}, "POST", "/echo", body, idempotency_key=f"visit-{number:08}")
         require(answer.content == body, "the body back")
