@@ -5,11 +5,13 @@ from collections.abc import Awaitable
 from longrun.asgi.lifespan import Lifespan
 from longrun.asgi.request import AsgiRequest
 from longrun.asgi.types import App, Message, Receive, Scope, Send
+from longrun.core.errors import ConfigError
 from longrun.core.record import Answer
 from longrun.http.flow import Passage
 from longrun.http.rate_limits import with_figures
 from longrun.http.service import Longrun, check_longrun
 from longrun.runtime.base import Runtime
+from longrun.runtime.command_line import NEEDS_SHARED_STORE, asks_for_several_workers
 from longrun.runtime.spool import CHUNK_BYTES, read_chunk
 
 
@@ -19,6 +21,8 @@ class LongrunMiddleware:
     def __init__(self, app: App, longrun: Longrun) -> None:
         self.app = app
         self.longrun = check_longrun(longrun)
+        if longrun._engine.serves_one_process and asks_for_several_workers():
+            raise ConfigError(NEEDS_SHARED_STORE)
         self._plan = longrun._router.plan
         self._handle = longrun._flow.handle
         self._pools = longrun._engine.pools

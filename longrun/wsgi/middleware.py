@@ -12,9 +12,11 @@ from longrun.http.flow import Passage
 from longrun.http.rate_limits import RATE_HEADERS
 from longrun.http.router import Plan
 from longrun.http.service import Longrun, check_longrun
+from longrun.runtime.command_line import NEEDS_SHARED_STORE, asks_for_several_workers
 from longrun.runtime.spool import CHUNK_BYTES
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.wsgi.request import WsgiRequest, decode_path
+from longrun.wsgi.sigterm import drain_on_sigterm
 
 _REASONS = {status.value: status.phrase for status in HTTPStatus}
 _RATE_HEADERS = frozenset(name.decode() for name in RATE_HEADERS)
@@ -30,9 +32,12 @@ class LongrunMiddleware:
             raise ConfigError(
                 "under WSGI, identify and its lookup must be plain functions, not async"
             )
+        if longrun._engine.serves_one_process and asks_for_several_workers():
+            raise ConfigError(NEEDS_SHARED_STORE)
         self._plan = longrun._router.plan
         self._handle = longrun._flow.handle
         self._engine = longrun._engine
+        drain_on_sigterm(self._engine)
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         method, path = environ["REQUEST_METHOD"].upper(), environ.get("PATH_INFO") or "/"
@@ -42,10 +47,7 @@ class LongrunMiddleware:
         if plan is None or ("HTTP_UPGRADE" in environ and _is_websocket(self.app, environ, plan)):
             return self.app(environ, start_response)
         if self._engine.serves_one_process and environ.get("wsgi.multiprocess"):
-            raise ConfigError(
-                "store='memory://' serves one process, and this server runs several, so a key "
-                "could run twice: use store='sqlite:///longrun.db' or Redis, or one worker"
-            )
+            raise ConfigError(NEEDS_SHARED_STORE)
 
         outcome = run_blocking(self._handle(WsgiRequest(self.app, environ, method, path), plan))
         if isinstance(outcome, Answer):
