@@ -1,6 +1,7 @@
 """`longrun jobs`: look into a store, beside the service that uses it."""
 
 import json
+from contextlib import closing
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Any
@@ -44,7 +45,7 @@ def jobs(
     """List, show or cancel the jobs in a store."""
     if (job_id is None) != (action is Action.LIST):
         raise ConfigError("write longrun jobs list, longrun jobs show ID or longrun jobs cancel ID")
-    with Jobs(_existing(store), namespace=namespace) as service:
+    with closing(Jobs(_existing(store), namespace=namespace)) as service:
         accounts = [account] if account else service.accounts()
         if job_id is None:
             found = [job for name in accounts for job in service.list(account=name)]

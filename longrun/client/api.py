@@ -73,6 +73,6 @@ class Api:
     def _url_of(self, path: str | URL) -> URL:
         try:
             url = URL(path)
-        except InvalidURL as error:
+        except (InvalidURL, UnicodeError) as error:
             raise ConfigError(f"the path is malformed: {error}") from None
         return self.job_url(url if url.scheme else f"{self._base}{str(path).lstrip('/')}")

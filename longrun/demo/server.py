@@ -5,7 +5,7 @@ import socket
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 
@@ -64,7 +64,7 @@ def storage(url: str | None) -> Iterator[tuple[Store, Path]]:
 def _lasting_ledger(store: Store) -> Path:
     # A replayed export must match a charge, so the store itself remembers which ledger is its own:
     # a keyed job has one id after every restart, and a new one once the store is emptied.
-    with Jobs(store, namespace="longrun-demo") as jobs:
+    with closing(Jobs(store, namespace="longrun-demo")) as jobs:
         name = jobs.run(_LEDGER, dict, key="which-ledger").id
     file: Path | None = getattr(store, "path", None)
     return Path(file.parent if file else tempfile.gettempdir(), f"longrun-demo-{name}.db")

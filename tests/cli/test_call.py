@@ -83,6 +83,7 @@ def test_the_exit_status_follows_the_answer(longrun, odd_url, path, status, body
         ("POST {}/malformed", "malformed"),
         ("POST {}/failed", r"500 Internal Server Error: \x1b]0;owned"),
         ("POST not-a-url", "http://"),
+        ("POST {}/\udcff", "malformed"),
         ("POST ftp://127.0.0.1/x", "http://"),
         ("POST http://127.0.0.1:port/x", "malformed"),
         ("{}/own POST", "not an HTTP method"),

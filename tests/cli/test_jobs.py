@@ -1,10 +1,12 @@
 import json
+import subprocess
 import time
 
 import pytest
 
 from longrun import Jobs, Kind, progress
-from tests.cli.conftest import one_line
+from tests.cli.conftest import LONGRUN, one_line
+from tests.support.processes import free_port
 
 
 def until_cancelled():
@@ -58,3 +60,10 @@ def test_a_mistake_gets_one_line_and_creates_nothing(longrun, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     assert cause in one_line(longrun("jobs", *args.split()))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_store_that_is_down_gets_one_line_without_its_password():
+    command = [*LONGRUN, "jobs", "--store", f"redis://:hunter2@127.0.0.1:{free_port()}"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    (line,) = result.stderr.splitlines()
+    assert (result.returncode, "cannot connect" in line, "hunter2" in line) == (1, True, False)
