@@ -4,7 +4,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from longrun import Limit
+from longrun import Limit, bearer_token
 from tests.http.harness import on_memory
 
 pytestmark = on_memory
@@ -48,3 +48,8 @@ def test_behind_proxies_the_client_is_the_rightmost_that_is_not_one(serve, trust
 def test_a_proxy_on_a_unix_socket_is_trusted_by_name(serve):
     api = serve(limits=ONCE, trusted_proxies="unix")
     assert [is_new(api, "", f"192.0.2.{it}") for it in (1, 2, 1)] == [True, True, False]
+
+
+def test_a_stranger_never_draws_on_an_account_named_like_its_address(serve):
+    api = serve(identify=bearer_token({"t": "127.0.0.1"}), limits=[Limit("1/hour", per="account")])
+    assert [api.get("/other", token=token).status for token in (None, "t")] == [200, 200]

@@ -6,7 +6,8 @@ import anyio
 import pytest
 from freezegun import freeze_time
 
-from longrun import Caller, ConfigError, Limit, bearer_token, progress
+from longrun import Caller, ConfigError, Limit, Limiter, bearer_token, progress
+from longrun.stores import MemoryStore
 from tests.http.harness import ALICE, KEY, TOKENS, Reply, on_memory
 
 under_wsgi = pytest.mark.parametrize("stack", ["wsgi"], indirect=True)
@@ -22,6 +23,22 @@ def test_under_a_mount_routes_match_and_location_has_the_prefix_once(serve, moun
     url = f"{mount}/jobs/{accepted.job_id}"
     assert accepted.header("Location") == accepted.json()["statusUrl"] == url
     assert api.outcome(accepted.job_id, mount=mount).status == 200
+
+
+@on_memory
+def test_no_mount_makes_location_name_another_host(api):
+    accepted = api.post(prefer="respond-async", mount="//other.test")
+    assert accepted.header("Location") == f"/other.test/jobs/{accepted.job_id}"
+
+
+@on_memory
+def test_a_store_is_never_told_what_a_per_function_chose(serve, clock):
+    store = MemoryStore()
+    limit = Limit("1/hour", per=lambda it: it.headers["Authorization"], name="by header")
+    api = serve(store=store, limits=[limit])
+    assert [api.get("/other").status for _ in range(2)] == [200, 429]
+    with Limiter(store, clock=clock) as limiter:
+        assert limiter.hit(limit, f"Bearer {ALICE}").allowed
 
 
 @on_memory

@@ -34,3 +34,17 @@ def test_the_most_specific_route_wins():
         longrun = service(routes=map(Route, reversed(patterns[at:])))
         assert longrun.applies_to("POST", "/a/b")[0].kind.name == winner
     assert longrun.applies_to("GET", "/jobs/7")[0] is None
+
+
+@given(st.data())
+def test_limits_rank_by_breadth_and_only_then_by_slowness(data):
+    ranked = [
+        Limit("1/day"),
+        Limit("2/second", on="/*"),
+        Limit("1/hour", on="/a/*"),
+        Limit("3/second", on="/a/b/*"),
+        Limit("9/second", on=["/*", "/a/b"]),
+        Limit("1/second", on="GET /a/{id}"),
+    ]
+    longrun = service(limits=data.draw(st.permutations(ranked)))
+    assert list(longrun.applies_to("GET", "/a/b")[1]) == ranked
