@@ -42,10 +42,11 @@ class Engine:
         self.settings = settings
         self.clock = settings.terms.clock
         self.emit = settings.emit
-        self.session = open_store(store).open(settings.terms)
+        store = open_store(store)
+        self.session = store.open(settings.terms)
         self.serves_one_process = isinstance(self.session, MemorySession)
         self.backlog = Backlog(self.clock.real, self.emit)
-        self.leases = Leases(self.session, settings.terms, self.backlog)
+        self.leases = Leases(store, self.session, settings.terms, self.backlog)
         self.tokens = Tokens(self.session, self.clock, self.backlog)
         self.pools = Pools(self.session, self.leases, self.backlog, self.emit)
         self.runner = Runner(self.session, self.leases, self.pools, self.backlog, settings)

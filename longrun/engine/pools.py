@@ -78,7 +78,7 @@ class Pools:
                 self._held_here[pool.name] += 1
                 self._leases.slots[slot] = bool(in_store)
         if granted:
-            self._leases.renewer.schedule()
+            self._leases.keep_alive()
         return granted
 
     async def _release_in_store(self, slots: Sequence[Slot], runtime: Runtime) -> None:

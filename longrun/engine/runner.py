@@ -64,7 +64,7 @@ class Runner:
         flow = self._carry_out(run, work, trace)
         try:
             if not leases.renewer.scheduled:
-                leases.renewer.schedule()
+                leases.keep_alive()
             run.abort = run.runtime.spawn(flow, self._settings.drain)
         except RuntimeError:
             logger.exception("Job %s could not get a thread", job_id)

@@ -60,9 +60,6 @@ class Buckets:
             self._sweeper.schedule()
         return decision
 
-    def close(self) -> None:
-        self._sweeper.cancel()
-
     def _sweep(self) -> bool:
         for limit, buckets in list(self._limits.items()):
             with self._lock:

@@ -185,7 +185,6 @@ class MemorySession:
 
     def close(self) -> None:
         self._sweeper.cancel()
-        self.buckets.close()
 
     def _find(self, account: str, job_id: str) -> Record | None:
         return self._table.find(account, job_id, self._now(), self._lease_now())

@@ -10,7 +10,8 @@ if not is_unfinished(job[STATE]) or state == job[STATE] then return 0 end
 local keep = job[KEEP]
 call('SET', under .. 'answer:' .. id, answer, 'PX', ttl(keep))
 if size > #answer then call('PEXPIRE', under .. 'chunks:' .. id, ttl(keep)) end
-if job[STATE] == 'running' then call('ZREM', running_entry(job)) else uncount(answer_entry(job)) end
+call('ZREM', running_entry(job))
+uncount(answer_entry(job)) -- If it was once taken for interrupted.
 
 local life = ttl(keep + job[REMEMBER])
 if job[KEY] ~= '' and frees_key then

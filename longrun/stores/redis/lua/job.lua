@@ -38,6 +38,10 @@ local function running_entry(job)
   return under .. 'running:' .. job[KIND], job[CREDENTIAL] .. job[FINGERPRINT] .. job[ID]
 end
 
+local function answer_entry(job)
+  return string.format('%s%d', job[ID], job[SIZE])
+end
+
 local function announce(id)
   call('PUBLISH', string.match(under, '^[^{]*') .. 'news', id)
 end
@@ -86,22 +90,18 @@ local function find(id)
     if lease_now < job[LEASE] then return job end
     job[STATE], job[ENDED] = 'interrupted', math.max(job[STARTED], now - (lease_now - job[LEASE]))
     local left = job[ENDED] + job[KEEP] - now
-    call('SET', under .. 'answer:' .. id, '\192', 'PX', ttl(left))
-    call('ZADD', under .. 'expiry', job[ENDED] + job[KEEP], id .. '0')
+    call('SET', under .. 'answer:' .. id, cmsgpack.pack(nil), 'PX', ttl(left))
+    call('ZADD', under .. 'expiry', job[ENDED] + job[KEEP], answer_entry(job))
     outlive(under .. 'expiry', left)
     call('ZREM', running_entry(job))
     resave(job)
   end
   local expires = job[ENDED] + job[KEEP]
+  local is_kept = call('EXISTS', under .. 'answer:' .. id) == 1
+  if is_kept and now >= expires then drop_answer(answer_entry(job)) end
   if now >= expires + job[REMEMBER] then return nil end
-  if now >= expires or call('EXISTS', under .. 'answer:' .. id) == 0 then
-    job[STATE], job[PROGRESS] = 'expired', ''
-  end
+  if now >= expires or not is_kept then job[STATE], job[PROGRESS] = 'expired', '' end
   return job
-end
-
-local function answer_entry(job)
-  return string.format('%s%d', job[ID], job[SIZE])
 end
 
 local function seen(job, with_answer, refresh_on_use)

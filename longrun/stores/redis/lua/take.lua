@@ -12,6 +12,7 @@ end
 local spent, since = 0, now
 if stored then spent, since = struct.unpack('<dd', stored) end
 if since > now then since = now end
+if spent > capacity then spent = math.floor(capacity) end
 if window == 0 then
   spent, since = math.max(0, spent - (now - since) * per_second), now
 elseif spent == 0 or now - since >= period - 0.000001 then
