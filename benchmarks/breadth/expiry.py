@@ -82,6 +82,6 @@ def expiry_of(count: int, store: str) -> Experiment:
 
 ROWS = [
     expiry_of(1_000_000, MEMORY),
-    expiry_of(100_000, SQLITE),  # Storing a million takes minutes, so the soak group has that row.
+    expiry_of(50_000, SQLITE),  # Storing a million takes minutes, so the soak group has that row.
     Experiment("expiry of a million buckets", MEMORY, expiring_buckets),
 ]

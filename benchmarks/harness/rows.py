@@ -76,7 +76,7 @@ class Scaling(Row):
         return f"{self.work}, {self.small.name} to {self.large.name} ({self.store})"
 
     def measure(self, bench: Bench) -> list[Result]:
-        rounds, turn = bench.size((self.rounds, 0.025), quick=(1, 0.005))
+        rounds, turn = bench.size((self.rounds, 0.02), quick=(1, 0.005))
         sides = [self.small, self.large]
         small, large = time_in_turns(bench, self.store, sides, rounds=rounds, turn=turn)
         sizes = f"{self.small.name}, {self.large.name}"
