@@ -23,8 +23,12 @@ class TimedStore:
         self._store = open_store(url)
 
     def open(self, terms):
-        self._session = self._store.open(terms)
-        return self
+        return TimedSession(self._store.open(terms))
+
+
+class TimedSession:
+    def __init__(self, session):
+        self._session = session
 
     def __getattr__(self, name):
         return getattr(self._session, name)

@@ -104,9 +104,17 @@ def test_four_workers_on_one_port_all_know_a_new_job(site, server):
     assert all(line[1] == "1" for line in site.ledger.lines() if line[0] == "threads-at-import")
 
 
-def test_the_memory_store_refuses_several_workers(deploy):
+def test_the_memory_store_refuses_several_workers_at_start(deploy):
+    service = deploy("memory://").prepare("gunicorn", "--workers", "2")
+    with pytest.raises((AssertionError, ConnectionError)):
+        service.start()
+    eventually(lambda: "store='memory://' serves one process" in service.output)
+
+
+def test_the_memory_store_refuses_a_request_from_a_server_that_has_several(deploy, tmp_path):
     site = deploy("memory://")
-    service = site.start("gunicorn", "--workers", "2")
+    (config := tmp_path / "gunicorn.conf.py").write_text("workers = 2")
+    service = site.start("gunicorn", "--config", config)
     assert service.run("job").status == 500
     assert "store='memory://' serves one process" in service.output
     assert site.runs("job") == 0
