@@ -52,6 +52,9 @@ TRANSITIONS: dict[State, dict[State, str]] = {
     State.FORGOTTEN: {},
 }
 
+# The states in which the work's own outcome is still unknown.
+UNFINISHED = tuple(state for state in State if State.COMPLETED in TRANSITIONS[state])
+
 STATUS_OF: dict[State, Status] = {
     State.RUNNING: Status.RUNNING,
     State.COMPLETED: Status.COMPLETED,

@@ -63,7 +63,7 @@ class Jobs(JobService):
         return run_blocking(self._calls.list_jobs(THREADS, account))
 
     def accounts(self) -> builtins.list[str]:
-        """The accounts that have jobs. This looks through the whole store."""
+        """The accounts that have running or kept jobs. This looks through the whole store."""
         return run_blocking(self._engine.session.accounts(THREADS))
 
     def close(self) -> None:

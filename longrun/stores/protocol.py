@@ -81,7 +81,7 @@ class Session(Protocol):
         """Running and kept jobs, without answers, by falling `position` from below `before`."""
 
     async def accounts(self, runtime: Runtime) -> list[str]:
-        """The accounts that have jobs, in order. For operators: this may be slow."""
+        """The accounts that have running or kept jobs, in order. This may be slow."""
 
     def watch(self, job_id: str, wake: Callable[[], object]) -> None:
         """Call `wake`, from any thread, when a job ends or is asked to stop, or needlessly.

@@ -5,7 +5,7 @@ import math
 from longrun.core.account_lru import Allowance
 from longrun.core.errors import ResultTooLarge
 from longrun.core.idempotency import twin_of
-from longrun.core.job_state import EXPIRED, FORGOTTEN, RUNNING, TRANSITIONS, State
+from longrun.core.job_state import EXPIRED, FORGOTTEN, RUNNING, TRANSITIONS, UNFINISHED, State
 from longrun.core.record import Record
 from longrun.stores.memory.account import Account
 from longrun.stores.memory.budget import ACCOUNT_BYTES, RECORD_BYTES, Budget, weigh
@@ -105,7 +105,7 @@ class JobTable:
         return evicted + self._shed(job) if budget.used > budget.size else evicted
 
     def withdraw(self, job: Record, now: float) -> None:
-        if FORGOTTEN in TRANSITIONS[job.state]:
+        if job.state in UNFINISHED:
             account = self.accounts[job.account]
             if job.state is RUNNING:
                 self._end(account, job, State.INTERRUPTED, now)

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from itertools import islice
 
+from msgspec.structs import replace
+
 from longrun.core import checks
 from longrun.core.errors import ResultTooLarge
 from longrun.core.idempotency import is_repeat
@@ -71,8 +73,7 @@ class MemorySession:
                 if is_repeat(job, earlier):
                     return self._use(earlier, now, lease_now)
                 return _without_answer(earlier, now, lease_now)
-            stored = job.seen_at(now, lease_now)
-            stored.lease_until, stored.elapsed = lease_now + self._terms.lease, 0.0
+            stored = replace(job, lease_until=lease_now + self._terms.lease)
             refusal = table.start(stored, max_running, may_start, now, lease_now)
             outcome = refusal or stored.seen_at(now, lease_now)
         if not self._sweeper.scheduled:
@@ -146,7 +147,7 @@ class MemorySession:
             return list(islice(wanted, count))
 
     async def accounts(self, runtime: Runtime) -> list[str]:
-        return sorted(self._table.accounts)
+        return sorted(it.name for it in list(self._table.accounts.values()) if it.listed)
 
     def watch(self, job_id: str, wake: Callable[[], object]) -> None:
         self._store.watchers.add(job_id, wake)

@@ -4,7 +4,7 @@ from hashlib import sha1
 from importlib.resources import files
 from typing import NamedTuple
 
-from longrun.core.job_state import TRANSITIONS, State
+from longrun.core.job_state import UNFINISHED
 
 
 class Script(NamedTuple):
@@ -15,9 +15,7 @@ class Script(NamedTuple):
 def _load(*names: str) -> Script:
     source = "\n".join((files(__package__) / "lua" / f"{name}.lua").read_text() for name in names)
     # The scripts get their piece of the state machine from its one table.
-    unfinished = " or ".join(
-        f"state == '{state}'" for state in State if State.COMPLETED in TRANSITIONS[state]
-    )
+    unfinished = " or ".join(f"state == '{state}'" for state in UNFINISHED)
     encoded = source.replace("STATE_IS_UNFINISHED", unfinished).encode()
     return Script(encoded, sha1(encoded, usedforsecurity=False).hexdigest().encode())
 

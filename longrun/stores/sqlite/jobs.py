@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from longrun.core.idempotency import is_repeat, twin_of
-from longrun.core.job_state import EXPIRED, FORGOTTEN, RUNNING, TRANSITIONS
+from longrun.core.job_state import EXPIRED, FORGOTTEN, RUNNING, TRANSITIONS, UNFINISHED
 from longrun.core.record import Record
 from longrun.stores.protocol import Refusal
 from longrun.stores.sqlite.rows import LAPSED, JobRows
@@ -33,8 +35,7 @@ class JobTable(JobRows):
         # A claim that its sender gave up on may still get here, even after its withdrawal.
         if not may_start or not self._writes or job.state is FORGOTTEN:
             return Refusal.NO_ROOM
-        started = job.seen_at(self._now, self._lease_now)
-        started.started_at, started.elapsed, started.lease_left = self._now, 0.0, self._terms.lease
+        lease_until = self._lease_now + self._terms.lease
         self._db.execute(
             """INSERT INTO jobs (id, owner, kind, route, credential, key, fingerprint, cancellable,
                 keep, remember, state, started_at, lease_from, lease_until)
@@ -42,14 +43,16 @@ class JobTable(JobRows):
             (
                 job.id, owner, job.kind, job.route, job.credential, job.key, job.fingerprint,
                 job.cancellable, job.keep, job.remember,
-                self._now, self._lease_now, self._lease_now + self._terms.lease,
+                self._now, self._lease_now, lease_until,
             ),
         )  # fmt: skip
-        started.position = self._db.lastrowid or 0
-        return started, None
+        started = replace(
+            job, position=self._db.lastrowid, started_at=self._now, lease_until=lease_until
+        )
+        return started.seen_at(self._now, self._lease_now), None
 
     def withdraw(self, owner: str, job_id: str) -> None:
-        if (job := self._find(owner, job_id)) and FORGOTTEN in TRANSITIONS[job.state]:
+        if (job := self._find(owner, job_id)) and job.state in UNFINISHED:
             self._forget(job)
 
     def renew(self, jobs: Sequence[Record], lease: float) -> list[str]:
@@ -135,8 +138,16 @@ class JobTable(JobRows):
         return listed
 
     def owners(self, prefix: str) -> list[str]:
-        query = "SELECT DISTINCT owner FROM jobs WHERE substr(owner, 1, ?) = ?"
-        return [owner for (owner,) in self._db.execute(query, (len(prefix), prefix))]
+        """Hops from owner to owner in the index, past all their jobs."""
+        query = (
+            "SELECT min(owner) FROM jobs INDEXED BY listed WHERE owner > ? AND state != 'expired'"
+        )
+        owners = [prefix]
+        while (owner := self._db.execute(query, owners[-1:]).fetchall()[0][0] or "").startswith(
+            prefix
+        ):
+            owners.append(owner)
+        return owners[1:]
 
     def _find_earlier(self, owner: str, request: Record) -> Record | None:
         if job := self._find(owner, request.id):

@@ -62,6 +62,8 @@ class JobRows:
         state = job.state_at(self._now)
         if state is not job.state and self._writes:
             (self._forget if state is FORGOTTEN else self._expire)(job)
+        if state is EXPIRED:
+            job.progress = b""
         job.state = state
         return state is not FORGOTTEN
 

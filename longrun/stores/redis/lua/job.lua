@@ -108,7 +108,9 @@ local function seen(job, with_answer, refresh_on_use)
   local answer = false
   if with_answer and job[STATE] ~= 'running' and job[STATE] ~= 'expired' then
     answer = call('GET', under .. 'answer:' .. job[ID])
-    if refresh_on_use == '1' then call('ZADD', under .. 'lru', 'XX', tick, answer_entry(job)) end
+    if refresh_on_use == '1' then -- A server that is full refuses this, and must still answer.
+      redis.pcall('ZADD', under .. 'lru', 'XX', tick, answer_entry(job))
+    end
   end
   return { cmsgpack.pack({ job, now, lease_now }), answer }
 end

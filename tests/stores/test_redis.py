@@ -1,0 +1,152 @@
+import subprocess
+import sys
+
+import pytest
+
+from longrun import (
+    ConfigError,
+    Jobs,
+    Kind,
+    Limit,
+    Limiter,
+    ServerBusy,
+    StoreMisconfigured,
+    StoreUnavailable,
+)
+from longrun.stores import Refusal, State, open_store
+from longrun.testing.conformance.driver import Driver, new_job
+from tests.support.processes import eventually, free_port, require_program
+from tests.support.redis_servers import RedisServer, redis_cluster
+
+REPORT = Kind("report")
+FIVE = Limit("5/minute")
+
+
+def test_every_key_lies_under_the_namespace_and_format_and_hides_its_subject(
+    redis_url, redis_server
+):
+    with Jobs(redis_url, namespace="shop") as jobs, Limiter(redis_url, namespace="shop") as limiter:
+        jobs.run(REPORT, bytes, 3_000_000, account="acme", key="report-2027")
+        limiter.hit(FIVE, "secret-token")
+    keys = redis_server.admin("KEYS", "*")
+    assert len(keys) > 5
+    assert all(key.startswith(b"shop:1:") and b"secret" not in key for key in keys)
+
+
+def test_nothing_is_left_once_all_has_expired(redis_url, redis_server):
+    with Jobs(redis_url, lease=0.2) as jobs, Limiter(redis_url) as limiter:
+        jobs.run(Kind("brief", keep=0.1, remember=0.1), bytes, 2_000_000, key="report-2027")
+        limiter.hit(Limit("10/second"), "acme")
+    assert redis_server.admin("DBSIZE") > 0
+    eventually(lambda: not redis_server.admin("KEYS", "*"))
+
+
+def test_a_claim_that_arrives_after_its_withdrawal_starts_nothing(shared_store_url):
+    with Driver(open_store(shared_store_url)) as it:
+        job = new_job("report-2027")
+        job.state = State.FORGOTTEN
+        it.withdraw(job)
+        assert it.claim(job) is Refusal.NO_ROOM
+        it.start(new_job("report-2027"))
+
+
+def test_a_password_is_sent_and_never_shown(tmp_path):
+    with RedisServer(tmp_path, "--requirepass", "p@ss/word") as server:
+        with Jobs(f"redis://:p%40ss%2Fword@127.0.0.1:{server.port}/2") as jobs:
+            assert jobs.run(REPORT, dict).result == {}
+        for login in (":hunter2@", "nobody:hunter2@", ""):
+            url = f"redis://{login}127.0.0.1:{server.port}"
+            for first_use in (Jobs(url).__enter__, lambda url=url: Limiter(url).hit(FIVE, "acme")):
+                with pytest.raises(StoreMisconfigured, match="password") as refusal:
+                    first_use()
+                assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("redis://:hunter2/x@localhost", "percent-encoded"),
+        ("redis://:hunter2#x@localhost", "percent-encoded"),
+        ("redis://:hunter2@localhost:port", "malformed"),
+        ("redis://:hunter2@localhost/first", "malformed"),
+        ("redis://:hunter2@localhost?timeout=3", "unknown option 'timeout'"),
+        ("redis://:hunter2@localhost?allow_eviction=maybe", "true or false"),
+        ("rediss://:hunter2@localhost?ssl_cert_reqs=some", "wrong option"),
+        ("redis+cluster://:hunter2@localhost/3", "only database 0"),
+        ("postgres://user:hunter2@localhost", "unknown scheme 'postgres'"),
+    ],
+)
+def test_a_wrong_url_names_its_fault_but_not_its_password(url, cause):
+    with pytest.raises(ConfigError, match=cause) as refusal:
+        Jobs(url)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_missing_extra_is_named():
+    script = (
+        "import sys; sys.modules['redis'] = None; import longrun; longrun.Jobs('redis://localhost')"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "needs longrun's 'redis' extra" in ended.stderr
+
+
+def test_tls_checks_the_certificate(tmp_path):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = [require_program("openssl"), *request.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    tls = ["--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key]
+    with RedisServer(tmp_path, *tls, "--tls-auth-clients", "no") as server:
+        eventually(lambda: "Ready to accept" in server.output)
+        url = f"rediss://127.0.0.1:{port}"
+        with Jobs(f"{url}?ssl_ca_certs={certificate}") as jobs:
+            job = jobs.run(REPORT, bytes, 5_000_000)
+            assert jobs.get(job.id).result == bytes(5_000_000)
+        with pytest.raises(StoreMisconfigured, match="CERTIFICATE_VERIFY_FAILED"), Jobs(url):
+            pass
+
+
+def test_a_full_server_refuses_new_jobs_and_still_replays(tmp_path):
+    with RedisServer(tmp_path) as server, Jobs(server.url) as jobs:
+        first = jobs.run(REPORT, dict, key="report-2027")
+        server.admin("CONFIG", "SET", "maxmemory", 1)
+        with pytest.raises(ServerBusy):
+            jobs.run(REPORT, pytest.fail, key="report-2028")
+        assert jobs.run(REPORT, dict, key="report-2027").id == first.id
+
+
+def test_accounts_spread_over_a_cluster(cluster_url, cluster_nodes):
+    accounts = [f"account-{number:02}" for number in range(30)]
+    with Jobs(cluster_url) as jobs:
+        for account in accounts:
+            jobs.run(REPORT, dict, account=account)
+        assert jobs.accounts() == accounts
+    assert all(node.admin("DBSIZE") > 0 for node in cluster_nodes)
+
+
+def test_a_cluster_and_a_single_server_are_told_apart(cluster_url, redis_url):
+    with pytest.raises(StoreMisconfigured, match="use redis://"):
+        Jobs(redis_url.replace("redis", "redis+cluster")).run(REPORT, dict)
+    with pytest.raises(StoreMisconfigured, match=r"use redis\+cluster://"):
+        for account in range(20):
+            Jobs(cluster_url.replace("+cluster", "")).run(REPORT, dict, account=account)
+
+
+def test_a_key_holds_while_its_slot_moves_to_another_node(tmp_path):
+    with (
+        redis_cluster(tmp_path) as nodes,
+        Jobs(f"redis+cluster://127.0.0.1:{nodes[0].port}") as jobs,
+    ):
+        first = jobs.run(REPORT, dict, account="acme", key="report-2027")
+        source, target = sorted(nodes, key=lambda node: -node.admin("DBSIZE"))[:2]
+        slot, keys = source.admin("CLUSTER", "KEYSLOT", "acme"), source.admin("KEYS", "*")
+        target_id = target.admin("CLUSTER", "MYID")
+        target.admin("CLUSTER", "SETSLOT", slot, "IMPORTING", source.admin("CLUSTER", "MYID"))
+        source.admin("CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)
+        for key in keys:
+            source.admin("MIGRATE", "127.0.0.1", target.port, key, 0, 5000)
+            with pytest.raises(StoreUnavailable):
+                jobs.run(REPORT, dict, account="acme", key="report-2027")
+        for node in (target, source):
+            node.admin("CLUSTER", "SETSLOT", slot, "NODE", target_id)
+        assert jobs.run(REPORT, dict, account="acme", key="report-2027").id == first.id
