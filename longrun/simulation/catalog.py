@@ -101,7 +101,7 @@ _ALL = [
             Traffic("polling", "4/hour", accounts=500, daily_swing=0.5,
                     habits=Habits(wait=0, poll_every=3)),
         ],
-        about="48 hours, 1,000 accounts and about a million requests",
+        about="48 hours, 1,000 accounts and a million requests, of which 190,000 start jobs",
     ),
 ]  # fmt: skip
 
