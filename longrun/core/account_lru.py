@@ -46,5 +46,7 @@ class AccountLru:
     def next_to_go(self) -> str:
         return next(iter(self._sizes))
 
-    def exceeds(self, allowance: Allowance) -> bool:
-        return allowance.is_exceeded_by(len(self._sizes), self.size)
+    def surplus(self, allowance: Allowance) -> str | None:
+        """The answer to evict, if the account keeps too much."""
+        is_exceeded = allowance.is_exceeded_by(len(self._sizes), self.size)
+        return next(iter(self._sizes)) if is_exceeded else None

@@ -13,6 +13,8 @@ LARGEST_COUNT = 10**15
 
 
 def seconds(setting: str, value: object, *, may_be_zero: bool = False) -> float:
+    if (type(value) is int or type(value) is float) and 0 < value <= _LONGEST:
+        return float(value)  # The usual case first, since each call's `wait` comes through here.
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, bool) or not isinstance(value, int | float):

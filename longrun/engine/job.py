@@ -13,6 +13,7 @@ _BYTES = [(b"content-type", b"application/octet-stream")]
 
 # The standard encoder refuses a date, a set or NaN. Faster ones would quietly change them.
 encode_json = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
+_decode_json = json.JSONDecoder().decode
 
 WHY_NO_ANSWER = {
     State.RUNNING: "The job is still running.",
@@ -113,8 +114,8 @@ class Job:
             raise NoResult(f"Job {self.id} has no result. {self.error or WHY_NO_ANSWER[state]}")
         if answer is None:
             raise NoResult(f"A list holds no results: fetch job {self.id} with get().")
-        is_json = any(
-            name.lower() == b"content-type" and value.startswith(b"application/json")
-            for name, value in answer.headers
-        )
-        return json.loads(answer.body[:]) if is_json and len(answer.body) else answer.body[:]
+        body = answer.body[:]
+        for name, value in answer.headers:
+            if body and name.lower() == b"content-type" and value.startswith(b"application/json"):
+                return _decode_json(body.decode())
+        return body

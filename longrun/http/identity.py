@@ -40,10 +40,7 @@ class HeaderCredential:
         self._lookup = lookup.get if isinstance(lookup, Mapping) else lookup
 
     def __call__(self, request: Request) -> Caller | Awaitable[Caller | None] | None:
-        credential = (request.header(self._name) or b"").decode("latin-1").strip()
-        if self.bearer:
-            words = credential.split(None, 1)
-            credential = words[1] if len(words) == 2 and words[0].lower() == "bearer" else ""
+        credential = _credential_in(request.header(self._name), self.bearer)
         if not credential:
             return None
         account = self._lookup(credential)
@@ -52,6 +49,15 @@ class HeaderCredential:
         if account.__class__ is not str and inspect.isawaitable(account):
             return _caller_when_known(account, credential)
         return _known_caller(account, credential)
+
+
+@lru_cache(maxsize=1024)
+def _credential_in(header: bytes | None, bearer: bool) -> str:
+    credential = (header or b"").decode("latin-1").strip()
+    if not bearer:
+        return credential
+    words = credential.split(None, 1)
+    return words[1] if len(words) == 2 and words[0].lower() == "bearer" else ""
 
 
 async def _caller_when_known(lookup: Awaitable[Any], credential: str) -> Caller | None:

@@ -44,6 +44,20 @@ class DeadlinePassed(Exception):
     """What a runtime waited for took too long."""
 
 
+def would_block(error: OSError) -> bool:
+    # By name, since `ssl` is slow to import.
+    return isinstance(error, BlockingIOError) or type(error).__name__.startswith("SSLWant")
+
+
+def receive_now(sock: socket.socket) -> bytes | None:
+    try:
+        return sock.recv(65536)
+    except OSError as error:
+        if would_block(error):
+            return None
+        raise
+
+
 class Runtime(ABC):
     """An event loop, or plain threads. Only the first ever suspends a flow."""
 
@@ -83,6 +97,17 @@ class Runtime(ABC):
     @abstractmethod
     async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
         """Wait until the socket can be read or written, or `timeout` real seconds have passed."""
+
+    async def receive(self, sock: socket.socket, timeout: float) -> bytes:
+        """What next comes from a non-blocking socket. Raises `DeadlinePassed` after `timeout`."""
+        deadline = REAL_TIMERS.now() + timeout
+        while timeout > 0:
+            await self.ready(sock, timeout)
+            # Tried even if the time is up, since a blocked event loop may have used it.
+            if (received := receive_now(sock)) is not None:
+                return received
+            timeout = deadline - REAL_TIMERS.now()
+        raise DeadlinePassed
 
     def was_aborted(self, error: BaseException) -> bool:
         """Whether `error` is the current task being cancelled from outside."""

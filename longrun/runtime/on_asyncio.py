@@ -1,14 +1,16 @@
 """The asyncio runtime. It uses the loop directly, since anyio's tasks cost five times as much."""
 
 import asyncio
+import os
 import socket
 import types
+import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Generator
 from functools import partial
 from typing import Any, TypeVar
 
-from longrun.runtime.base import DeadlinePassed, Flow, Runtime
+from longrun.runtime.base import DeadlinePassed, Flow, Runtime, receive_now
 from longrun.runtime.timers import REAL_TIMERS, Timers
 
 T = TypeVar("T")
@@ -51,11 +53,47 @@ class _AsyncioNap:
         return self._future
 
 
+class _Reader:
+    """Stays registered between waits, since adding and removing a reader costs 15 µs.
+
+    It has a descriptor of its own, so any thread may shut the socket down and close it. That, like
+    anything else that comes while nobody waits, ends the registration.
+    """
+
+    def __init__(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        sock: socket.socket,
+        readers: dict[socket.socket, "_Reader"],
+    ) -> None:
+        self.sleeper: _AsyncioNap | None = None
+        self.received: bytes | None = None
+        descriptor = os.dup(sock.fileno())
+        close = weakref.finalize(self, os.close, descriptor)
+
+        def on_readable() -> None:
+            if self.sleeper is None:
+                loop.remove_reader(descriptor)
+                del readers[sock]
+                close()
+            elif self.received is None:
+                try:
+                    self.received = receive_now(sock)
+                except OSError:
+                    self.received = b""
+                if self.received is not None:
+                    self.sleeper.wake_on_loop()
+
+        readers[sock] = self
+        loop.add_reader(descriptor, on_readable)
+
+
 class AsyncioRuntime(Runtime):
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self._inbox: deque[Callable[[], object]] = deque()
         self._inbox_announced = False
+        self._readers: dict[socket.socket, _Reader] = {}
 
     @property
     def closed(self) -> bool:
@@ -121,6 +159,20 @@ class AsyncioRuntime(Runtime):
         finally:
             REAL_TIMERS.cancel(timer)
             (loop.remove_writer if to_write else loop.remove_reader)(descriptor)
+
+    async def receive(self, sock: socket.socket, timeout: float) -> bytes:
+        reader = self._readers.get(sock) or _Reader(self.loop, sock, self._readers)
+        nap = reader.sleeper = _AsyncioNap(self)
+        timer = REAL_TIMERS.call_at(REAL_TIMERS.now() + timeout, nap.wake)
+        try:
+            await nap.sleep()
+        finally:
+            REAL_TIMERS.cancel(timer)
+            received, reader.received, reader.sleeper = reader.received, None, None
+        # Tried even if the time is up, since a blocked event loop may have used it.
+        if received is None and (received := receive_now(sock)) is None:
+            raise DeadlinePassed
+        return received
 
     def was_aborted(self, error: BaseException) -> bool:
         if not isinstance(error, asyncio.CancelledError):

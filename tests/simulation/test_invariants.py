@@ -159,7 +159,7 @@ def test_an_eviction_that_is_not_reported(broken):
 
 
 def test_a_store_that_never_evicts(broken):
-    error = broken(scenario(), policy(max_finished=5), AccountLru, "exceeds", lambda *_: False)
+    error = broken(scenario(), policy(max_finished=5), AccountLru, "surplus", lambda *_: None)
     assert "keeps 6 answers" in error
 
 

@@ -93,14 +93,14 @@ class JobTable:
         account.lru.add(job.id, 0 if job.answer is None else len(job.answer.body))
 
         if self._kept.next_due <= now or self._remembered.next_due <= now:
-            # Answers that have expired must not crowd out those that have not.
             self.expire_due(now, 64)
+            if self._kept.next_due <= now and account.lru.surplus(allowance):
+                # Answers that have expired must not crowd out those that have not.
+                for other in [it for it in account.listed.values() if it.state is not RUNNING]:
+                    self.settle(other, now, math.inf)
         evicted = 0
-        if account.lru.exceeds(allowance) and self._kept.next_due <= now:
-            for other in [it for it in account.listed.values() if it.state is not RUNNING]:
-                self.settle(other, now, math.inf)
-        while account.lru.exceeds(allowance):
-            self._expire(account, account.jobs[account.lru.next_to_go()])
+        while surplus := account.lru.surplus(allowance):
+            self._expire(account, account.jobs[surplus])
             evicted += 1
         return evicted + self._shed(job) if budget.used > budget.size else evicted
 

@@ -1,7 +1,6 @@
 """One connection, on which any runtime sends a batch of commands and reads their replies."""
 
 import socket
-import ssl
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain, islice
@@ -10,15 +9,12 @@ from typing import Any
 import hiredis
 
 from longrun.core.errors import StoreUnavailable
-from longrun.runtime.base import DeadlinePassed, Runtime
+from longrun.runtime.base import DeadlinePassed, Runtime, would_block
 from longrun.runtime.timers import real_monotonic
 from longrun.stores.lanes import StoreTimedOut
 from longrun.stores.redis.endpoint import Address, Endpoint, NoGreeting, describe
 
 Commands = Sequence[bytes]
-
-_NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
-_READ_BYTES = 65536
 
 
 class Pipeline:
@@ -52,6 +48,10 @@ class Pipeline:
                 break
             except BaseException as error:
                 self.close()  # Late replies would be taken for those of the next batch.
+                if isinstance(error, DeadlinePassed):
+                    raise StoreTimedOut(
+                        f"{self._server} did not answer in {self._patience:g} s"
+                    ) from None
                 if not isinstance(error, OSError | hiredis.ProtocolError):
                     raise
                 if was_sent:
@@ -80,31 +80,33 @@ class Pipeline:
     async def _round_trip(
         self, runtime: Runtime, sock: socket.socket, commands: Commands
     ) -> list[Any]:
-        unsent, count = memoryview(b"".join(commands)), len(commands)
-        reader = self._reader
+        """Patience counts from the last sign of life, so a large answer is no timeout."""
+        unsent: bytes | memoryview = b"".join(commands)
+        while (sent := _send_now(sock, unsent)) < len(unsent):
+            unsent, since = memoryview(unsent)[sent:], real_monotonic()
+            await runtime.ready(sock, self._patience, to_write=True)
+            if not sent and real_monotonic() - since >= self._patience:
+                raise DeadlinePassed
+        reader, missing = self._reader, len(commands)
         replies: list[Any] = []
-        deadline = 0.0  # Counts from the last sign of life, so a large answer is no timeout.
-        while len(replies) < count:
-            # The socket is tried before the time, which a blocked event loop may have used up.
-            try:
-                if unsent:
-                    unsent, deadline = unsent[sock.send(unsent) :], 0.0
-                else:
-                    received, deadline = sock.recv(_READ_BYTES), 0.0
-                    if not received:
-                        raise ConnectionResetError("the server closed it")
-                    reader.feed(received)
-                    while len(replies) < count and (reply := reader.gets()) is not False:
-                        replies.append(reply)
-                    continue
-            except _NOT_YET:
-                pass
-            now = real_monotonic()
-            deadline = deadline or now + self._patience
-            if now >= deadline:
-                raise StoreTimedOut(f"{self._server} did not answer in {self._patience:g} s")
-            await runtime.ready(sock, deadline - now, to_write=bool(unsent))
-        for reply in replies:
-            if reply.__class__ is hiredis.ReplyError and "READONLY" in str(reply):
-                self.close()  # It has become a replica, and its name may lead to the new primary.
+        while missing:
+            received = await runtime.receive(sock, self._patience)
+            if not received:
+                raise ConnectionResetError("the server closed it")
+            reader.feed(received)
+            while missing and (reply := reader.gets()) is not False:
+                replies.append(reply)
+                missing -= 1
+                if reply.__class__ is hiredis.ReplyError and "READONLY" in str(reply):
+                    # It has become a replica, and its name may now lead to the new primary.
+                    raise ConnectionResetError("the server is a read-only replica")
         return replies
+
+
+def _send_now(sock: socket.socket, data: bytes | memoryview) -> int:
+    try:
+        return sock.send(data)
+    except OSError as error:
+        if would_block(error):
+            return 0
+        raise

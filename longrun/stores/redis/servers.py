@@ -30,6 +30,7 @@ class OutOfMemory(NotSent):
 class Servers:
     def __init__(self, endpoint: Endpoint, patience: float, *, holds_keys: bool) -> None:
         self._endpoint = endpoint
+        self._only_server = None if endpoint.is_cluster else endpoint.seed
         self._patience = patience
         self._holds_keys = holds_keys
         self._lanes: dict[Address, Lanes[Commands]] = {}
@@ -40,7 +41,7 @@ class Servers:
         """Run a script whose keys all share the slot of `key`."""
         command = pack_command((b"EVALSHA", script.sha, b"1", key, *args))
         for _ in range(_MOST_ATTEMPTS):
-            address = await self._owner(runtime, key)
+            address = self._only_server or await self._owner(runtime, key)
             [reply] = await self._send(runtime, address, (command,))
             if reply.__class__ is not ReplyError:
                 return reply
@@ -58,7 +59,9 @@ class Servers:
         """`run` for each (key, *args), in one trip to each server, even if one is down."""
         by_server: dict[Address, list[int]] = {}
         for number, call in enumerate(calls):
-            by_server.setdefault(await self._owner(runtime, call[0]), []).append(number)
+            by_server.setdefault(
+                self._only_server or await self._owner(runtime, call[0]), []
+            ).append(number)
         replies: list[Any] = [None] * len(calls)
         failure = None
         for address, numbers in by_server.items():
@@ -109,8 +112,6 @@ class Servers:
             raise
 
     async def _owner(self, runtime: Runtime, key: str) -> Address:
-        if not self._endpoint.is_cluster:
-            return self._endpoint.seed
         tag = key.partition("{")[2].partition("}")[0] or key
         owners = self._owners or await self._learn_layout(runtime)
         return owners[crc_hqx(tag.encode(), 0) % _SLOTS] or self.known[0]

@@ -31,6 +31,6 @@ if count >= max_running then return 'account_full' end
 if may_start ~= '1' then return 'no_room' end
 
 request[POSITION], request[STARTED] = tick, now
-call('ZADD', under .. 'listed', tick, request[ID])
+call('ZADD', under .. 'listed', order, request[ID])
 save_running(request, lease)
 return seen(request)

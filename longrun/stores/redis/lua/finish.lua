@@ -11,7 +11,7 @@ local keep = job[KEEP]
 call('SET', under .. 'answer:' .. id, answer, 'PX', ttl(keep))
 if size > #answer then call('PEXPIRE', under .. 'chunks:' .. id, ttl(keep)) end
 call('ZREM', running_entry(job))
-uncount(answer_entry(job)) -- If it was once taken for interrupted.
+call('ZREM', expiry, answer_entry(job)) -- If it was once taken for interrupted.
 
 local life = ttl(keep + job[REMEMBER])
 if job[KEY] ~= '' and frees_key then
@@ -26,12 +26,16 @@ if job[WATCHED] then announce(id) end
 
 for _, entry in ipairs(call('ZRANGEBYSCORE', expiry, '-inf', now)) do drop_answer(entry) end
 local entry = answer_entry(job)
-call('ZADD', lru, tick, entry)
+call('ZADD', lru, order, entry)
 call('ZADD', expiry, now + keep, entry)
 local answers = call('ZCARD', lru)
 if answers == 1 then call('DEL', total) end
 local kept_size = call('INCRBY', total, ARGV[6])
-for _, index in ipairs({ lru, expiry, total, under .. 'listed' }) do outlive(index, keep) end
+-- The indexes are all there for as long as one answer is, and none expires before `total`.
+if call('PTTL', total) < (keep + slack) * 1000 then
+  call('PEXPIRE', total, ttl(keep * 1.1))
+  for _, index in ipairs({ lru, expiry, under .. 'listed' }) do outlive(index, keep * 1.1) end
+end
 
 -- The same test as `Allowance.is_exceeded_by`.
 local evicted = 0

@@ -15,6 +15,7 @@ local LEASE, WATCHED, SIZE = 16, 17, 18
 local call, under = redis.call, KEYS[1]
 local time = call('TIME')
 local tick = time[1] * 1000000 + time[2]
+local order = string.format('%d', tick) -- Redis takes a microsecond to format a number itself.
 -- A test may bring its own clocks. The server's expiry then only cleans up, a day late.
 local now, lease_now, slack = tick / 1000000, tick / 1000000, 1
 if ARGV[1] ~= '' then
@@ -66,19 +67,15 @@ local function save_running(job, lease)
   outlive(under .. 'listed', lease + job[KEEP])
 end
 
-local function uncount(entry)
-  call('ZREM', under .. 'expiry', entry)
-  if call('ZREM', under .. 'lru', entry) == 1 then
-    call('DECRBY', under .. 'size', string.sub(entry, 33))
-    outlive(under .. 'size', 0)
-  end
-end
-
 local function drop_answer(entry)
   local id = string.sub(entry, 1, 32)
-  uncount(entry)
+  call('ZREM', under .. 'expiry', entry)
   call('ZREM', under .. 'listed', id)
   call('UNLINK', under .. 'answer:' .. id, under .. 'chunks:' .. id)
+  if call('ZREM', under .. 'lru', entry) == 1 then
+    local left = call('DECRBY', under .. 'size', string.sub(entry, 33))
+    if left <= 0 then call('DEL', under .. 'size') end
+  end
 end
 
 -- Returns a job as time has left it, or nil if it is unknown or forgotten.
@@ -109,7 +106,7 @@ local function seen(job, with_answer, refresh_on_use)
   if with_answer and job[STATE] ~= 'running' and job[STATE] ~= 'expired' then
     answer = call('GET', under .. 'answer:' .. job[ID])
     if refresh_on_use == '1' then -- A server that is full refuses this, and must still answer.
-      redis.pcall('ZADD', under .. 'lru', 'XX', tick, answer_entry(job))
+      redis.pcall('ZADD', under .. 'lru', 'XX', order, answer_entry(job))
     end
   end
   return { cmsgpack.pack({ job, now, lease_now }), answer }
