@@ -1,6 +1,7 @@
 """longrun for Django: the applications for `asgi.py` and `wsgi.py`, and callers by session."""
 
 import io
+import logging
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from importlib import import_module
@@ -28,6 +29,7 @@ except ModuleNotFoundError as error:
     raise MissingExtra("longrun.django", "django") from error
 
 __all__ = ["get_asgi_application", "get_wsgi_application", "session_user"]
+logger = logging.getLogger("longrun")
 
 
 def get_asgi_application(longrun: Longrun) -> App:
@@ -103,7 +105,11 @@ class _SessionUser:
     def __call__(self, request: Request) -> Caller | None:
         cookies = parse_cookie(request.headers.get("cookie", ""))
         session_key = cookies.get(settings.SESSION_COOKIE_NAME)
-        if not session_key or _is_forged(request):
+        if not session_key:
+            return None
+        if _is_forged(request):
+            origin = request.headers["origin"][:200]
+            logger.warning("Ignored a session: %r is not in CSRF_TRUSTED_ORIGINS", origin)
             return None
         is_servers_thread = "wsgi.version" in request.native
         _close_connections(only_old=True)

@@ -9,11 +9,9 @@ from longrun.engine.stopping import ask_first
 from longrun.http.capture import Capture
 from longrun.runtime.base import Runtime, Signal
 from longrun.runtime.spool import CHUNK_BYTES, read_chunk
-from longrun.runtime.timers import REAL_TIMERS
 
 # Starlette's `BaseHTTPMiddleware` ends a broken stream as if it were whole, and only then raises.
 _RELAY_MODULE = "starlette.middleware.base"
-_RELAY_RAISES_WITHIN = 0.1
 
 
 class JobConnection:
@@ -28,7 +26,7 @@ class JobConnection:
         "_offset",
         "_outer_scope",
         "_runtime",
-        "held_end",
+        "end_is_held",
         "scope",
     )
 
@@ -42,7 +40,7 @@ class JobConnection:
         self._hung_up = False
         self._listeners: Signal | None = None
         self.scope = dict(scope)
-        self.held_end: HeldEnd | None = None
+        self.end_is_held = False
 
     async def receive(self) -> Message:
         offset = self._offset
@@ -61,7 +59,7 @@ class JobConnection:
 
     async def send(self, message: Message) -> None:
         capture, kind = self._capture, message["type"]
-        if capture.is_whole or self.held_end is not None:
+        if capture.is_whole or self.end_is_held:
             return
         if kind != ("http.response.body" if self._has_started else "http.response.start"):
             raise RuntimeError(f"a job cannot send the ASGI message {kind!r} at this point")
@@ -76,15 +74,20 @@ class JobConnection:
             await capture.write(piece)
         elif self._hung_up and capture.length is None and not piece:
             return  # A stream that ends because its client has left is not whole.
-        elif capture.length is None and _is_relayed():
+        elif capture.may_be_cut_short and _is_relayed():
             await capture.write(piece)
-            self.held_end = HeldEnd(self._runtime, capture)
+            self.end_is_held = True
             self.hang_up()
         else:
             await capture.finish(piece)
             # The waiting request sends the answer before the app's background work begins.
             await self._runtime.let_others_run()
             self.hang_up()
+
+    async def settle_held_end(self, raised: BaseException | None) -> None:
+        """Only once the app has returned is it known whether its stream was whole."""
+        if raised is None or not (self._runtime.was_aborted(raised) or _came_from_stream(raised)):
+            await self._capture.finish()
 
     def hang_up(self) -> None:
         self._hung_up = True
@@ -96,37 +99,6 @@ class JobConnection:
             return False
         self.hang_up()
         return True
-
-
-class HeldEnd:
-    """The end of a stream, believed once the app has returned or has had time to raise."""
-
-    def __init__(self, runtime: Runtime, capture: Capture) -> None:
-        self._runtime = runtime
-        self._capture = capture
-        self._app_left = Signal()
-        self._decided = Signal()
-        self._is_broken = False
-        self._error: Exception | None = None
-        runtime.spawn(self._decide())
-
-    async def settle(self, raised: BaseException | None) -> None:
-        self._is_broken = raised is not None and _came_from_stream(raised)
-        self._app_left.set()
-        await self._runtime.wait(self._decided)
-        if self._error is not None:
-            raise self._error
-
-    async def _decide(self) -> None:
-        try:
-            patience = (REAL_TIMERS, REAL_TIMERS.now() + _RELAY_RAISES_WITHIN)
-            await self._runtime.wait(self._app_left, patience)
-            if not self._is_broken:
-                await self._capture.finish()
-        except Exception as error:
-            self._error = error
-        finally:
-            self._decided.set()
 
 
 def _is_relayed() -> bool:

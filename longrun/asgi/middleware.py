@@ -1,5 +1,6 @@
 """Moves bytes between an ASGI server, the request flow and the app."""
 
+import inspect
 from collections.abc import Awaitable
 
 from longrun.asgi.lifespan import Lifespan
@@ -21,6 +22,8 @@ class LongrunMiddleware:
     def __init__(self, app: App, longrun: Longrun) -> None:
         self.app = app
         self.longrun = check_longrun(longrun)
+        if callable(app) and "start_response" in inspect.signature(app).parameters:
+            raise ConfigError("this is a WSGI app: use longrun.wsgi.LongrunMiddleware")
         if longrun._engine.serves_one_process and asks_for_several_workers():
             raise ConfigError(NEEDS_SHARED_STORE)
         self._plan = longrun._router.plan

@@ -67,6 +67,6 @@ class AsgiRequest(Request):
         finally:
             threads.close()
             connection.hang_up()
-            if connection.held_end is not None:
-                await connection.held_end.settle(raised)
+            if connection.end_is_held:
+                await connection.settle_held_end(raised)
             del raised  # Its traceback holds this frame.

@@ -21,6 +21,9 @@ class Decision(Struct, frozen=True, gc=False):
     retry_after: float  # Seconds until the same cost would be allowed; 0 if it was.
     reset_at: float  # When the bucket is full again, in epoch seconds.
 
+    def __bool__(self) -> bool:
+        return self.allowed
+
 
 class Rate:
     """The shape of a bucket: `size` tokens, refilled at `count` every `period` seconds."""

@@ -53,6 +53,11 @@ class Calls:
             )
         if not runtime.suspends and _is_async(function):
             raise ConfigError("Jobs runs plain functions: use AsyncJobs for an async one")
+        if kwargs and key is None and "idempotency_key" in kwargs:
+            raise ConfigError(
+                "a job's idempotency key is key=...; to give the function an idempotency_key "
+                "without one, bind it with functools.partial"
+            )
         account = identifier("account", account)
         key, fingerprint = ("", "") if key is None else _bind(key, kind, args, kwargs)
         work = partial(self._call, function, args, kwargs)

@@ -42,6 +42,7 @@ class Engine:
         self.settings = settings
         self.clock = settings.terms.clock
         self.emit = settings.emit
+        self._half_a_lease = settings.terms.lease / 2
         store = open_store(store)
         self.session = store.open(settings.terms)
         self.serves_one_process = isinstance(self.session, MemorySession)
@@ -64,7 +65,7 @@ class Engine:
     ) -> Run | Record:
         """Start `job` and return its run, or return the earlier job that it repeats."""
         runner = self.runner
-        may_start = runner.has_room()
+        may_start, asked_at = runner.has_room(), self.clock.real.now()
         try:
             claimed = await self.session.claim(runtime, job, kind.max_running, may_start)
         except BaseException as error:
@@ -82,8 +83,10 @@ class Engine:
         try:
             if pools:
                 run.slots = await self.pools.hold(runtime, pools)
-            # If the lease lapsed while a claim was being resent, the slot may be another's by now.
-            if claimed.state is not RUNNING or not runner.start(run, work, trace):
+            holds_lease = claimed.state is RUNNING
+            if self.clock.real.now() - asked_at > self._half_a_lease:
+                holds_lease = await self._renew_claim(runtime, job)
+            if not holds_lease or not runner.start(run, work, trace):
                 raise self._refuse(Refusal.NO_ROOM, kind)
         except BaseException:
             job.state = FORGOTTEN
@@ -117,6 +120,12 @@ class Engine:
         except StoreUnavailable as error:
             self.backlog.report(error)
 
+    async def _renew_claim(self, runtime: Runtime, job: Record) -> bool:
+        """Nobody renews a job before it starts, so a blocked event loop may have let it lapse."""
+        await self.session.renew(runtime, [job], self.settings.terms.lease)
+        found = await self.session.read(runtime, job.account, job.id)
+        return found is not None and found.state is RUNNING
+
     async def _cancel(self, runtime: Runtime, job: Record) -> None:
         if not job.cancellable:
             raise JobNotCancellable(f"Jobs of the kind '{job.kind}' cannot be cancelled.")
@@ -130,8 +139,9 @@ class Engine:
             if self.emit is not None:
                 self.emit(Refused("key_reused", request.kind))
             raise KeyReused(
-                "This idempotency key was first used for a different request. "
-                "Send that request again unchanged, or use a new key for new work."
+                "This idempotency key was first used for a different request. To get that "
+                "request's answer, send it again with the same arguments: over HTTP that is the "
+                "same host, path, query, body, Content-Type and Accept. A new key starts new work."
             )
         if self.emit is not None:
             self.emit(JobRepeated(earlier.id, earlier.kind, earlier.account))

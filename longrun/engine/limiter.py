@@ -81,9 +81,10 @@ class Limiter(LimitService):
 
     def hit(self, limit: Limit, subject: Subject, cost: int | None = None) -> Decision:
         """Take tokens from the subject's bucket if it has them, and never wait for more."""
-        return self._hit_now(limit, subject, cost) or run_blocking(
-            self._hit(THREADS, limit, subject, cost)
-        )
+        decision = self._hit_now(limit, subject, cost)
+        if decision is None:
+            return run_blocking(self._hit(THREADS, limit, subject, cost))
+        return decision
 
     def acquire(
         self,
@@ -111,9 +112,10 @@ class AsyncLimiter(LimitService):
 
     async def hit(self, limit: Limit, subject: Subject, cost: int | None = None) -> Decision:
         """See `Limiter.hit`."""
-        return self._hit_now(limit, subject, cost) or await self._hit(
-            current_runtime(), limit, subject, cost
-        )
+        decision = self._hit_now(limit, subject, cost)
+        if decision is None:
+            return await self._hit(current_runtime(), limit, subject, cost)
+        return decision
 
     async def acquire(
         self,

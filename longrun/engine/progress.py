@@ -26,6 +26,8 @@ class Progress(dict[str, Any]):
 
 def encode_progress(done: object, total: object, label: object, phase: object) -> bytes:
     """Values are cleaned here, since `progress()` must stay cheap and must never fail a job."""
+    if label is None and isinstance(done, str) and _number(done) is None:
+        label = done  # As in `progress("Loading")`.
     return msgspec.json.encode([_number(done), _number(total), _text(label), _text(phase)])
 
 
@@ -41,7 +43,7 @@ def decode_progress(stored: bytes) -> tuple[str, Progress | None]:
 def _number(value: Any) -> float | None:
     try:
         number = float(value)
-    except (TypeError, ValueError, OverflowError):
+    except Exception:
         return None
     if not math.isfinite(number):
         return None
@@ -49,4 +51,8 @@ def _number(value: Any) -> float | None:
 
 
 def _text(value: object) -> str | None:
-    return None if value is None else str(value)[:_LONGEST_TEXT].encode(errors="replace").decode()
+    try:
+        text = None if value is None else str(value)
+    except Exception:  # Such as a database row whose session has closed.
+        return None
+    return text and text[:_LONGEST_TEXT].encode(errors="replace").decode()

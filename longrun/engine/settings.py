@@ -13,6 +13,8 @@ from longrun.engine.events import Hook, guarded
 from longrun.runtime.clock import SYSTEM_CLOCK, Clock
 from longrun.stores.protocol import Terms
 
+_OF_LONGRUN = ("routes", "limits", "jobs_path", "header_prefix", "poll_wait", "trusted_proxies")
+
 
 class JobSettings(TypedDict, total=False):
     namespace: str
@@ -42,9 +44,15 @@ class Settings:
 
     def __init__(self, patience: float = 3.0, /, **given: Unpack[JobSettings]) -> None:
         for unknown in given.keys() - JobSettings.__optional_keys__:
-            known = sorted(JobSettings.__optional_keys__)
-            cure = " or ".join(difflib.get_close_matches(unknown, known, 1) or known)
-            raise TypeError(f"there is no setting {unknown!r}: did you mean {cure}?")
+            close = difflib.get_close_matches(
+                unknown, [*JobSettings.__optional_keys__, *_OF_LONGRUN], 1
+            )
+            cure = (
+                f"did you mean {close[0]}?"
+                if close and close != [unknown]
+                else "see the manual's Settings"
+            )
+            raise TypeError(f"there is no setting {unknown!r} here: {cure}")
         self.drain = checks.seconds("drain", given.get("drain", 25), may_be_zero=True)
         self.max_jobs = checks.count("max_jobs", given.get("max_jobs", 1000))
         evict = checks.choice("evict", given.get("evict", "lru"), "lru", "oldest")

@@ -1,4 +1,4 @@
-"""How a process's jobs end with it: drained, or in a test, crashed."""
+"""How a process's jobs end with it."""
 
 from collections.abc import Callable
 
@@ -8,6 +8,7 @@ from longrun.engine.leases import Leases
 from longrun.engine.run import CURRENT_RUN, Run
 from longrun.engine.runner import Runner
 from longrun.engine.settings import Settings
+from longrun.engine.stopping import abort
 from longrun.runtime.base import Runtime, Signal
 from longrun.runtime.exit import call_at_exit
 from longrun.runtime.threads import THREADS, run_blocking
@@ -40,7 +41,7 @@ class Shutdown:
         runner.accepting = False
         await self._wait_while(runtime, self._has_work, self._drain if seconds is None else seconds)
         for run in list(runner.active):
-            _abort(run)
+            abort(run)
             await runner.end(runtime, run, State.INTERRUPTED)
         await self._wait_while(runtime, self._is_unwinding, _TIME_TO_UNWIND, real_only=True)
         await self._backlog.flush(runtime)
@@ -52,24 +53,6 @@ class Shutdown:
         await runtime.call(self._session.close)
         WORKERS.retire_idle()
         REAL_TIMERS.retire_if_idle()
-
-    def crash(self, *, lapse: bool) -> None:
-        """Drop all work without a word to the store. With `lapse`, its leases end now."""
-        runs, slots = list(self._leases.runs.values()), list(self._leases.slots)
-        active = list(self._runner.active)
-        self._runner.active.clear()
-        self._leases.runs.clear()
-        self._leases.slots.clear()
-        self._backlog.reset()
-        if lapse:
-            self._leases.renew(runs, slots, 0.0)
-        for run in active:
-            _abort(run)
-            if run.wake is not None:
-                self._session.unwatch(run.record.id, run.wake)
-            if run.record.state is RUNNING:
-                run.record.state = State.INTERRUPTED
-            run.announce_end()
 
     def _drain_at_exit(self, began: float) -> None:
         was_accepting = self._runner.accepting
@@ -106,9 +89,3 @@ class Shutdown:
 def _can_move(run: Run, waiting_on: Runtime) -> bool:
     """Whether a run can get anywhere while the caller waits for it."""
     return run is not CURRENT_RUN.get() and (run.runtime is waiting_on or not run.runtime.stalled)
-
-
-def _abort(run: Run) -> None:
-    run.stop_as = run.stop_as or State.INTERRUPTED
-    if run.is_async and run.abort is not None:
-        run.runtime.soon(run.abort)

@@ -6,6 +6,7 @@ async code is cancelled only once the thread calls that it was waiting for have 
 """
 
 import sys
+import weakref
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import Context
 from functools import partial
@@ -22,9 +23,13 @@ _LOOK_EVERY = 0.05
 _TIME_TO_ANSWER = 0.25  # For a sync handler that has just returned.
 _TIME_TO_LEAVE = 5.0  # For work that was asked to stop in its own way.
 _TIME_TO_LEAVE_AT_EXIT = 0.1
+_LOOKS_LAST_FOR_TIMES_THEIR_COST = 4
 _THREAD_POOLS = frozenset(
     {"anyio._backends._asyncio", "asgiref.sync", "concurrent.futures.thread", "trio._threads"}
 )
+
+Call = weakref.ref[Context]
+_last_look: tuple[float, dict[str, list[Call]]] = (0.0, {})  # Good until when, and by job.
 
 
 def stop(run: Run, ends_as: State, timers: Timers) -> None:
@@ -34,6 +39,13 @@ def stop(run: Run, ends_as: State, timers: Timers) -> None:
     run.stop_as = ends_as
     if run.is_async:
         run.runtime.soon(lambda: _cancel_after(_thread_calls(run), run, timers))
+
+
+def abort(run: Run) -> None:
+    """Stop a run of any kind, since its process is ending."""
+    run.stop_as = run.stop_as or State.INTERRUPTED
+    if run.is_async and run.abort is not None:
+        run.runtime.soon(run.abort)
 
 
 async def until_stopped(run: Run, work: Awaitable[object], timers: Timers) -> None:
@@ -71,7 +83,7 @@ def ask_first(ask: Callable[[], bool]) -> None:
         run.abort = partial(ask_then, run.abort, _TIME_TO_LEAVE_AT_EXIT)
 
 
-def _cancel_after(calls: list[Context], run: Run, timers: Timers) -> None:
+def _cancel_after(calls: list[Call], run: Run, timers: Timers) -> None:
     if run.record.state is not RUNNING:
         return
     if calls:
@@ -87,15 +99,20 @@ def _later(run: Run, timers: Timers, seconds: float, callback: Callable[[], obje
     timers.call_at(timers.now() + seconds, lambda: run.runtime.soon(callback))
 
 
-def _thread_calls(run: Run) -> list[Context]:
+def _thread_calls(run: Run) -> list[Call]:
     """The calls that thread pools are making for a run: each has its own copy of its context."""
-    return [
-        context
-        for top in sys._current_frames().values()
-        for frame in _pool_frames(top)
-        for context in _contexts_in(frame)
-        if context.get(CURRENT_RUN) is run
-    ]
+    global _last_look
+    began = REAL_TIMERS.now()
+    if began >= _last_look[0]:
+        calls: dict[str, list[Call]] = {}
+        for top in sys._current_frames().values():
+            for frame in _pool_frames(top):
+                for context in _contexts_in(frame):
+                    if owner := context.get(CURRENT_RUN):
+                        calls.setdefault(owner.record.id, []).append(weakref.ref(context))
+        # When many jobs stop together they share a look, so that the event loop has time left.
+        _last_look = (began + (REAL_TIMERS.now() - began) * _LOOKS_LAST_FOR_TIMES_THEIR_COST, calls)
+    return _last_look[1].get(run.record.id, [])
 
 
 def _pool_frames(top: FrameType) -> Iterator[FrameType]:

@@ -51,6 +51,7 @@ class Capture:
         "first_headers",
         "is_whole",
         "length",
+        "may_be_cut_short",
         "size",
     )
     _run: Run
@@ -67,6 +68,7 @@ class Capture:
         self._spool: Spool | None = None
         self.first_headers: list[Header] = []  # For the request that started the job.
         self.length: int | None = None  # As the handler declared it.
+        self.may_be_cut_short = False  # Without a declared length, nothing would show it.
         self.size = 0
         self.is_whole = False
 
@@ -94,6 +96,7 @@ class Capture:
                 stored.append(header)
         has_body = status not in (204, 304) and self._request.method != "HEAD"
         self.length = length if has_body else None
+        self.may_be_cut_short = has_body and length is None
         self.first_headers = first
         self._answer = Answer(status, stored, b"", reason)
         return None

@@ -1,7 +1,7 @@
 """One request, from top to bottom. Both adapters run this and nothing else."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 
 from msgspec import Struct
 
@@ -32,6 +32,7 @@ from longrun.http.router import Plan
 from longrun.http.routes import Route
 from longrun.http.settings import HttpSettings
 from longrun.http.upload import read_body
+from longrun.runtime.base import DeadlinePassed
 
 _REPLAYED = (b"idempotent-replayed", b"true")
 
@@ -60,6 +61,7 @@ class Flow:
         self._jobs_api = JobsApi(engine, replies, settings.poll_wait)
         self._rate_limits = RateLimits(engine, identifier)
         self._timers = engine.clock.waits
+        self._time_for_a_claim = 2 * engine.settings.terms.patience
         # A handler may pass on the answer of another service that runs longrun.
         own_headers = {replies.id_header, replies.status_header, _REPLAYED[0]}
         self._never_from_handler = HOP_BY_HOP | own_headers
@@ -79,11 +81,8 @@ class Flow:
                 )
                 return Passage(figures, slots)
 
-            if request.identified is None:
-                if self._identifier.is_instant:
-                    self._identifier.identify_now(request)
-                else:
-                    await self._identifier.identify(request)
+            if not self._identifier.settles(request):
+                await self._identifier.identify(request)
             if request.caller is None:
                 raise unknown_caller(request.identified, self._identifier.challenge)
 
@@ -95,6 +94,8 @@ class Flow:
                 answer = await self._jobs_api.serve(request, request.caller, seen_at)
         except HttpError as error:
             answer = error.answer()
+        except DeadlinePassed:
+            answer = as_http_error(StoreUnavailable()).answer()
         except ENGINE_ERRORS as error:
             if isinstance(error, StoreUnavailable):
                 self._engine.backlog.report(error)
@@ -133,7 +134,11 @@ class Flow:
                 os.urandom(16).hex(), caller.account, kind.name, route.name,
                 caller.credential_digest, key, sameness, kind.cancellable, kind.keep, kind.remember,
             )  # fmt: skip
-            found = await engine.submit(runtime, claim, kind, capture.work, pools, trace)
+            submitting: Awaitable[Run | Record]
+            submitting = engine.submit(runtime, claim, kind, capture.work, pools, trace)
+            if self._timers.now() > deadline - self._time_for_a_claim:  # After a slow upload.
+                submitting = runtime.within(self._timers, deadline, submitting)
+            found = await submitting
 
             if isinstance(found, Run):
                 grace = min(settings.grace, deadline - self._timers.now())

@@ -4,7 +4,6 @@ import inspect
 import logging
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from functools import lru_cache
 from typing import Any
 
 from longrun.core.caller import Caller
@@ -12,6 +11,7 @@ from longrun.core.errors import ConfigError
 from longrun.http.redaction import redacted_traceback
 from longrun.http.request import Request
 from longrun.runtime.timers import Timers
+from longrun.runtime.workers import BoundedWorkers
 
 logger = logging.getLogger("longrun")
 
@@ -19,7 +19,9 @@ Identify = Callable[[Request], Caller | Awaitable[Caller | None] | None]
 Lookup = Mapping[str, Any] | Callable[[str], Any]
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
-_known_caller = lru_cache(maxsize=16384, typed=True)(Caller)  # Saves a digest for each request.
+# Strangers can ask for lookups before any limit applies, and each may take a database connection.
+_MOST_LOOKUPS = 40
+_MOST_CACHED = 16384
 
 
 class HeaderCredential:
@@ -31,38 +33,49 @@ class HeaderCredential:
                 "lookup must be a mapping from credential to account, or a function that gives "
                 f"the account or None, not a {type(lookup).__name__}"
             )
+        if isinstance(lookup, dict) and not all(it and isinstance(it, str) for it in lookup):
+            raise ConfigError(
+                "each credential in lookup must be text: is an environment variable unset?"
+            )
         self.header = header
         self.bearer = bearer
         self.challenge = "Bearer" if bearer else f'ApiKey header="{header}"'
         self.blocks = not isinstance(lookup, Mapping)
         self.is_async = is_async(lookup)
         self._name = header.lower().encode()
+        # A mapping is asked each time. This only saves parsing the header and digesting it.
+        self._known: dict[bytes | None, Caller] = {}
         self._lookup = lookup.get if isinstance(lookup, Mapping) else lookup
 
     def __call__(self, request: Request) -> Caller | Awaitable[Caller | None] | None:
-        credential = _credential_in(request.header(self._name), self.bearer)
-        if not credential:
-            return None
-        account = self._lookup(credential)
+        sent = request.header(self._name)
+        known = self._known.get(sent)
+        credential = known.credential if known is not None else self._credential_in(sent)
+        account = self._lookup(credential) if credential else None
+        if known is not None and account == known.account:
+            return known
         if account is None:
             return None
-        if account.__class__ is not str and inspect.isawaitable(account):
+        if inspect.isawaitable(account):
             return _caller_when_known(account, credential)
-        return _known_caller(account, credential)
+        caller = Caller(account, credential)
+        if not self.blocks:
+            if len(self._known) >= _MOST_CACHED:
+                self._known.clear()
+            self._known[sent] = caller
+        return caller
+
+    def _credential_in(self, sent: bytes | None) -> str:
+        credential = (sent or b"").decode("latin-1").strip()
+        if not self.bearer:
+            return credential
+        words = credential.split(None, 1)
+        return words[1] if len(words) == 2 and words[0].lower() == "bearer" else ""
 
 
-@lru_cache(maxsize=1024)
-def _credential_in(header: bytes | None, bearer: bool) -> str:
-    credential = (header or b"").decode("latin-1").strip()
-    if not bearer:
-        return credential
-    words = credential.split(None, 1)
-    return words[1] if len(words) == 2 and words[0].lower() == "bearer" else ""
-
-
-async def _caller_when_known(lookup: Awaitable[Any], credential: str) -> Caller | None:
+async def _caller_when_known(lookup: Awaitable[Any], credential: str | None) -> Caller | None:
     account = await lookup
-    return None if account is None else _known_caller(account, credential)
+    return None if account is None else Caller(account, credential)
 
 
 class SingleAccount:
@@ -110,23 +123,34 @@ class Identifier:
 
     def __init__(self, identify: Identify, timers: Timers, deadline: float) -> None:
         makers: list[object] = [bearer_token, api_key_header, single_account]
-        if not callable(identify) or identify in makers:
+        if identify in makers:
+            raise ConfigError(f"identify must be {identify.__name__}(...), with the brackets")
+        if not callable(identify):
             raise ConfigError(
                 "identify must be a function from a request to a Caller or None, such as "
                 "bearer_token({...}), or single_account() for a service without logins"
             )
         self._identify = identify
         self._timers = timers
+        self._workers = BoundedWorkers(_MOST_LOOKUPS)
         self._deadline = deadline
         self.is_async = is_async(identify)
-        self.is_instant = getattr(identify, "blocks", True) is False and not self.is_async
+        self._is_instant = (
+            isinstance(identify, HeaderCredential | SingleAccount) and not identify.blocks
+        )
         self.challenge: str = getattr(identify, "challenge", "Bearer")
 
-    def identify_now(self, request: Request) -> None:
-        try:
-            self._accept(request, self._identify(request))
-        except Exception as error:
-            self._fail(request, error)
+    def settles(self, request: Request) -> bool:
+        """Identify the caller if that takes no wait. If this is false, await `identify`."""
+        if request.identified is not None:
+            return True
+        if self._is_instant:
+            try:
+                request.caller = self._identify(request)  # type: ignore[assignment]
+                request.identified = True
+            except Exception as error:
+                self._fail(request, error)
+        return self._is_instant
 
     async def identify(self, request: Request) -> None:
         deadline = self._timers.now() + self._deadline
@@ -142,7 +166,7 @@ class Identifier:
         found = (
             self._identify(request)
             if self.is_async
-            else await runtime.call(self._identify, request)
+            else await runtime.call(self._identify, request, workers=self._workers)
         )
         return await found if runtime.suspends and inspect.isawaitable(found) else found
 

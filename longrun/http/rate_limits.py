@@ -32,17 +32,12 @@ class RateLimits:
         identifier, take_now = self._identifier, self._tokens.take_now
         limits, decision = plan.limits, None
         if plan.breadths:
-            if identifier.is_instant:
-                identifier.identify_now(request)
-            else:
+            if not identifier.settles(request):
                 await identifier.identify(request)
             limits = _in_order_for_caller(request, plan)
         for limit in limits:
-            if request.identified is None and limit.needs_caller:
-                if identifier.is_instant:
-                    identifier.identify_now(request)
-                else:
-                    await identifier.identify(request)
+            if limit.needs_caller and not identifier.settles(request):
+                await identifier.identify(request)
             rate = limit.fixed_rate or limit.rate_for(request.caller)
             if rate is None or (subject := _subject(limit, request)) is None:
                 continue

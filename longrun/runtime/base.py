@@ -7,7 +7,7 @@ from contextvars import copy_context
 from typing import Any, Protocol, TypeVar
 
 from longrun.runtime.timers import REAL_TIMERS, Timers
-from longrun.runtime.workers import WORKERS
+from longrun.runtime.workers import WORKERS, BoundedWorkers
 
 T = TypeVar("T")
 Flow = Coroutine[Any, Any, T]
@@ -113,7 +113,13 @@ class Runtime(ABC):
         """Whether `error` is the current task being cancelled from outside."""
         return False
 
-    async def call(self, function: Callable[..., T], *args: object, timeout: float = 0.0) -> T:
+    async def call(
+        self,
+        function: Callable[..., T],
+        *args: object,
+        timeout: float = 0.0,
+        workers: BoundedWorkers | None = None,
+    ) -> T:
         """Call something that blocks, without holding up other tasks.
 
         After a `timeout` an event loop leaves the call to itself, and raises `DeadlinePassed`.
@@ -129,7 +135,7 @@ class Runtime(ABC):
                 errors.append(error)
             nap.wake()
 
-        WORKERS.submit(work)
+        (workers or WORKERS).submit(work)
         timer = timeout and REAL_TIMERS.call_at(REAL_TIMERS.now() + timeout, nap.wake)
         try:
             await nap.sleep()

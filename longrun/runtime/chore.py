@@ -31,7 +31,11 @@ class Chore:
             needs_timer = not self.scheduled and not self._running
             self.scheduled = True
         if needs_timer:
-            self._set_timer()
+            try:
+                self._set_timer()
+            except RuntimeError:  # Nor can the timers' own thread: the next call tries again.
+                self.scheduled = False
+                raise
 
     def cancel(self) -> None:
         self.scheduled = False
@@ -39,8 +43,13 @@ class Chore:
             self._timers.cancel(self._timer)
 
     def _set_timer(self) -> None:
-        timers = self._timers
-        self._timer = timers.call_at(timers.now() + self._delay, lambda: timers.offload(self._run))
+        self._timer = self._timers.call_at(self._timers.now() + self._delay, self._start)
+
+    def _start(self) -> None:
+        try:
+            self._timers.offload(self._run)
+        except RuntimeError:  # No thread can be had just now.
+            self._set_timer()
 
     def _run(self) -> None:
         method = self._method()

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from longrun.runtime.base import Flow, Runtime
 from longrun.runtime.timers import Timers
-from longrun.runtime.workers import WORKERS
+from longrun.runtime.workers import WORKERS, BoundedWorkers
 
 T = TypeVar("T")
 
@@ -70,7 +70,13 @@ class ThreadRuntime(Runtime):
         else:
             select.select([] if to_write else [sock], [sock] if to_write else [], [], timeout)
 
-    async def call(self, function: Callable[..., T], *args: object, timeout: float = 0.0) -> T:
+    async def call(
+        self,
+        function: Callable[..., T],
+        *args: object,
+        timeout: float = 0.0,
+        workers: BoundedWorkers | None = None,
+    ) -> T:
         return function(*args)
 
 

@@ -1,8 +1,10 @@
-"""longrun's own threads. Work never queues here, and never takes a thread from the app."""
+"""longrun's own threads. They never take one from the app's pools."""
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 from longrun.runtime.forks import reset_now_and_after_forks
 
@@ -61,3 +63,38 @@ class Workers:
 
 
 WORKERS = Workers()
+
+
+class BoundedWorkers:
+    """Runs at most `most` tasks at once, and has the rest wait their turn."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        reset_now_and_after_forks(self)
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: deque[Callable[[], object]] = deque()
+        self._serving = 0
+
+    def submit(self, task: Callable[[], object]) -> None:
+        with self._lock:
+            if self._serving == self._most:
+                self._waiting.append(task)
+                return
+            self._serving += 1
+        try:
+            WORKERS.submit(partial(self._serve, task))
+        except RuntimeError:
+            with self._lock:
+                self._serving -= 1
+            raise
+
+    def _serve(self, task: Callable[[], object]) -> None:
+        while True:
+            task()
+            with self._lock:
+                if not self._waiting:
+                    self._serving -= 1
+                    return
+                task = self._waiting.popleft()

@@ -48,6 +48,11 @@ class _Lane(Generic[Step]):
         self.is_busy = False
         self.queue: list[_Ticket[Step]] = []
 
+    def give_up(self, error: StoreUnavailable) -> None:
+        with self.lock:
+            waiting, self.queue, self.is_busy = self.queue, [], False
+        _fail(waiting, error)
+
 
 class Lanes(Generic[Step]):
     """A lane for each runtime, so that a blocked event loop holds up nobody else.
@@ -84,7 +89,7 @@ class Lanes(Generic[Step]):
             with lane.lock:
                 lane.is_busy = others_wait = bool(lane.queue)
             if others_wait:
-                runtime.spawn(self._serve_queue(runtime, lane), linger=10 * self._patience)
+                self._start_serving(runtime, lane)
 
     def close(self) -> None:
         for lane in list(self._lanes.values()):
@@ -112,6 +117,14 @@ class Lanes(Generic[Step]):
             self._resting = (real_monotonic() + _REST_AFTER_TIMEOUT, str(error))
             raise
 
+    def _start_serving(self, runtime: Runtime, lane: _Lane[Step]) -> None:
+        flow = self._serve_queue(runtime, lane)
+        try:
+            runtime.spawn(flow, linger=10 * self._patience)
+        except RuntimeError as error:
+            flow.close()
+            lane.give_up(NotSent(f"the step could not get a thread: {error}"))
+
     async def _serve_queue(self, runtime: Runtime, lane: _Lane[Step]) -> None:
         while True:
             with lane.lock:
@@ -124,9 +137,9 @@ class Lanes(Generic[Step]):
             except StoreUnavailable as error:
                 _fail(batch, error)
             except BaseException as error:
-                with lane.lock:
-                    batch, lane.queue, lane.is_busy = batch + lane.queue, [], False
-                _fail(batch, StoreUnavailable(f"the step was cut short by {type(error).__name__}"))
+                failure = StoreUnavailable(f"the step was cut short by {type(error).__name__}")
+                _fail(batch, failure)
+                lane.give_up(failure)
                 raise
             else:
                 for ticket, reply in zip(batch, replies, strict=True):

@@ -60,7 +60,10 @@ class Session(Protocol):
     async def renew(
         self, runtime: Runtime, jobs: Sequence[Record], lease: float
     ) -> Collection[str]:
-        """Extend the lease and save the progress of those still running; say which must stop."""
+        """Extend the lease and save the progress of those still running; say which must stop.
+
+        One that reads as interrupted stays so, but is kept anew from now: its answer may yet come.
+        """
 
     async def finish(self, runtime: Runtime, job: Record, frees_key: bool) -> int | None:
         """Record the state, answer and progress of `job`, if `TRANSITIONS` allows.

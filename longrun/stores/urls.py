@@ -1,5 +1,6 @@
 """From a store's URL to the store. No error repeats the URL, which may hold a password."""
 
+import os
 import re
 from urllib.parse import parse_qsl, unquote
 
@@ -15,6 +16,8 @@ _CHOICES = (
 
 def open_store(store: str | Store, *, create: bool = True) -> Store:
     """The store that a URL names. With `create=False`, a SQLite file must exist already."""
+    if isinstance(store, os.PathLike):
+        raise ConfigError(f"store must be a URL, not a path: write 'sqlite:///{os.fspath(store)}'")
     if isinstance(store, Store):
         return store
     match = _URL.fullmatch(store.strip()) if isinstance(store, str) else None

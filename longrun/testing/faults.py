@@ -1,6 +1,8 @@
 """Faults on demand."""
 
+from longrun.core.job_state import State
 from longrun.engine.jobs import AsyncJobs, Jobs
+from longrun.engine.stopping import abort
 from longrun.http.service import Longrun
 
 
@@ -14,4 +16,20 @@ def crash(service: Longrun | Jobs | AsyncJobs, *, lapse: bool = True) -> None:
         lapse: End their leases now, so that they read as interrupted at once. Otherwise they
             read as running until the lease is over, in real time.
     """
-    service._engine.shutdown.crash(lapse=lapse)
+    engine = service._engine
+    leases, active = engine.leases, list(engine.runner.active)
+    runs, slots = list(leases.runs.values()), list(leases.slots)
+    engine.runner.active.clear()
+    for part in (leases.runs, leases.slots):
+        part.clear()
+    engine.backlog.reset()
+    engine.pools.reset()
+    if lapse:
+        leases.renew(runs, slots, 0.0)
+    for run in active:
+        abort(run)
+        if run.wake is not None:
+            engine.session.unwatch(run.record.id, run.wake)
+        if run.record.state is State.RUNNING:
+            run.record.state = State.INTERRUPTED
+        run.announce_end()

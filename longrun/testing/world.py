@@ -14,6 +14,7 @@ from longrun.runtime.base import Flow, Runtime
 from longrun.runtime.clock import Clock
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.runtime.timers import Timer, Timers
+from longrun.runtime.workers import BoundedWorkers
 
 T = TypeVar("T")
 
@@ -193,5 +194,11 @@ class Process(Runtime):
     async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
         await THREADS.ready(sock, timeout, to_write=to_write)
 
-    async def call(self, function: Callable[..., T], *args: object, timeout: float = 0.0) -> T:
+    async def call(
+        self,
+        function: Callable[..., T],
+        *args: object,
+        timeout: float = 0.0,
+        workers: BoundedWorkers | None = None,
+    ) -> T:
         return function(*args)

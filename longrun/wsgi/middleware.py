@@ -9,6 +9,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from longrun.core.errors import ConfigError
 from longrun.core.record import Answer, Header
 from longrun.http.flow import Passage
+from longrun.http.identity import is_async
 from longrun.http.rate_limits import RATE_HEADERS
 from longrun.http.router import Plan
 from longrun.http.service import Longrun, check_longrun
@@ -28,6 +29,8 @@ class LongrunMiddleware:
     def __init__(self, app: WSGIApplication, longrun: Longrun) -> None:
         self.app = app
         self.longrun = check_longrun(longrun)
+        if is_async(app):
+            raise ConfigError("this is an ASGI app: use longrun.asgi.LongrunMiddleware")
         if longrun._identifier.is_async:
             raise ConfigError(
                 "under WSGI, identify and its lookup must be plain functions, not async"

@@ -111,6 +111,11 @@ class JobTable:
                 self._end(account, job, State.INTERRUPTED, now)
             self._forget(account, job)
 
+    def keep_if_interrupted(self, job: Record, now: float) -> None:
+        if job.state_at(now) is State.INTERRUPTED:
+            self._kept.discard(job, job.keep)
+            self._end(self.accounts[job.account], job, job.state, now)
+
     def settle(self, job: Record, now: float, lease_now: float) -> bool:
         """Apply what time has done to a job, and say whether it is still remembered."""
         if job.state is RUNNING:

@@ -98,6 +98,8 @@ class MemorySession:
                     stored.lease_until, stored.progress = self._lease_now() + lease, job.progress
                     if stored.stop_requested:
                         must_stop.append(job.id)
+                elif stored:
+                    self._table.keep_if_interrupted(stored, self._now())
         return must_stop
 
     async def finish(self, runtime: Runtime, job: Record, frees_key: bool) -> int | None:

@@ -42,7 +42,10 @@ class Listener:
             self._wanted_until = real_monotonic() + _RETIRE_AFTER
             must_start, self._is_running = not self._is_running, True
         if must_start:
-            threading.Thread(target=self._serve, name="longrun-redis", daemon=True).start()
+            try:
+                threading.Thread(target=self._serve, name="longrun-redis", daemon=True).start()
+            except RuntimeError:  # No thread can be had. That only delays the waiters.
+                self._is_running = False
 
     def close(self) -> None:
         self._wanted_until = 0.0

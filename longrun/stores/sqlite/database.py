@@ -53,6 +53,8 @@ class Database:
             return await runtime.call(self.transact, steps, timeout=self._patience * 1.2)
         except DeadlinePassed:
             raise StoreTimedOut(f"the disk under {self._path} does not answer") from None
+        except RuntimeError as error:
+            raise NotSent(f"the step could not get a thread: {error}") from None
 
     def transact(self, steps: Sequence[Step], begin: str = "BEGIN IMMEDIATE") -> list[Any]:
         deadline, pause = real_monotonic() + self._patience, 0.0001

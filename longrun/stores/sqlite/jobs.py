@@ -61,6 +61,11 @@ class JobTable(JobRows):
             WHERE id = ? AND state = 'running'""",
             [(job.progress, self._lease_now, self._lease_now + lease, job.id) for job in jobs],
         )
+        self._db.executemany(
+            """UPDATE jobs SET ended_at = :now, due_at = :now + keep
+            WHERE id = :id AND state = 'interrupted' AND due_at > :now""",
+            [{"now": self._now, "id": job.id} for job in jobs],
+        )
         must_stop = "SELECT 1 FROM jobs WHERE id = ? AND state = 'running' AND stop_requested"
         return [
             job.id

@@ -125,6 +125,17 @@ class StoreConformance:
             assert it.body(paused) == b"done"
             assert it.claim(new_job("key-one-more"), cap=1) is Refusal.ACCOUNT_FULL
 
+    def test_a_job_that_lapsed_but_lives_can_answer_however_late(self, store: Store) -> None:
+        with Driver(store) as it:
+            job = it.start(new_job(_KEY))
+            it.elapsed += LEASE
+            for _ in range(20):
+                assert it.claimed(new_job(_KEY)).state is State.INTERRUPTED
+                it.renew(job)
+                it.elapsed += KEEP / 4
+            it.finish(job)
+            assert (it.body(job), it.listed()) == (b"done", [job.id])
+
     def test_one_answer_too_many_evicts_the_least_recently_used(self, store: Store) -> None:
         for refresh_on_use in (True, False):
             with Driver(store, Allowance(answers=2, refresh_on_use=refresh_on_use)) as it:

@@ -1,6 +1,7 @@
 import sqlite3
 from contextlib import closing
 
+from fastapi import FastAPI
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask
 from starlette.middleware import Middleware
@@ -45,7 +46,10 @@ VIEWS = {
     "stream": lambda request: StreamingResponse(task_of(request).stream()),
     "broken": lambda request: StreamingResponse(task_of(request).broken_stream()),
     "background": lambda request: StreamingResponse(
-        iter([b"done"]), background=BackgroundTask(task_of(request).afterwards)
+        iter([b"done"]),
+        # Behind `BaseHTTPMiddleware`, as on FastAPI here, only a length shows that it is whole.
+        headers={"Content-Length": "4"} if isinstance(request.app, FastAPI) else None,
+        background=BackgroundTask(task_of(request).afterwards),
     ),
     "binary": binary,
     "file": lambda request: FileResponse(work.FILE),
