@@ -1,6 +1,7 @@
 """An app for the rows that need a real server, with the policies that they serve it under."""
 
 import asyncio
+import gc
 import time
 
 from starlette import routing
@@ -43,6 +44,11 @@ def with_room_for_a_crowd() -> ASGIApp:
     return LongrunMiddleware(
         _APP, service(served_store(), routes=routes, max_jobs=100_000, drain=0)
     )
+
+
+def with_rare_collections() -> ASGIApp:
+    gc.set_threshold(700, 10, 1000)
+    return with_room_for_a_crowd()
 
 
 def with_a_short_wait() -> ASGIApp:

@@ -5,6 +5,7 @@ import gc
 import resource
 import threading
 import time
+from functools import partial
 
 from starlette.types import Receive, Scope, Send
 
@@ -60,7 +61,7 @@ async def waiters_in_process(bench: Bench, store: str) -> list[Result]:
     ]
 
 
-async def waiters_on_sockets(bench: Bench, store: str) -> list[Result]:
+async def waiters_on_sockets(bench: Bench, store: str, rare_gc: bool = False) -> list[Result]:
     count = bench.size(10_000, quick=500)
     wait = count // _ARRIVALS_PER_SECOND + 2  # Long enough that all wait at once.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -80,13 +81,15 @@ async def waiters_on_sockets(bench: Bench, store: str) -> list[Result]:
         require(b" 202 " in status and late > -0.01, "a 202 at its deadline", status, late)
         return late
 
-    with uvicorn(served.with_room_for_a_crowd, store) as server:
+    app = served.with_rare_collections if rare_gc else served.with_room_for_a_crowd
+    with uvicorn(app, store) as server:
         streams = [await asyncio.open_connection("127.0.0.1", server.port) for _ in range(count)]
         first_at = time.monotonic() + 0.5
         late = await asyncio.gather(*(lateness(n, *pair) for n, pair in enumerate(streams)))
         for _, writer in streams:
             writer.close()
-    work, late = f"{count:,} connections on one worker, lateness of the 202s", sorted(late)
+    worker = "one worker with rare full collections" if rare_gc else "one worker"
+    work, late = f"{count:,} connections on {worker}, lateness of the 202s", sorted(late)
     p99 = late[count * 99 // 100]
     return [
         Figure(f"{work}: median", MEMORY, "seconds", [late[count // 2]]),
@@ -97,4 +100,7 @@ async def waiters_on_sockets(bench: Bench, store: str) -> list[Result]:
 ROWS = [
     *(Experiment("waiting requests in one process", it, waiters_in_process) for it in STORES),
     Experiment("waiting connections on one uvicorn worker", MEMORY, waiters_on_sockets),
+    Experiment(
+        "waiting connections, rare collections", MEMORY, partial(waiters_on_sockets, rare_gc=True)
+    ),
 ]

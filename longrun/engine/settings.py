@@ -1,6 +1,5 @@
 """The settings that `Longrun`, `Jobs` and `AsyncJobs` share."""
 
-import difflib
 import inspect
 import re
 from typing import TypedDict, Unpack
@@ -44,6 +43,8 @@ class Settings:
 
     def __init__(self, patience: float = 3.0, /, **given: Unpack[JobSettings]) -> None:
         for unknown in given.keys() - JobSettings.__optional_keys__:
+            import difflib
+
             close = difflib.get_close_matches(
                 unknown, [*JobSettings.__optional_keys__, *_OF_LONGRUN], 1
             )

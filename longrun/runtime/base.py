@@ -1,13 +1,15 @@
 """The few things that a flow needs from asyncio, trio or threads."""
 
-import socket
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import copy_context
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from longrun.runtime.timers import REAL_TIMERS, Timers
 from longrun.runtime.workers import WORKERS, BoundedWorkers
+
+if TYPE_CHECKING:  # Slow to import, and only Redis needs it.
+    from socket import socket
 
 T = TypeVar("T")
 Flow = Coroutine[Any, Any, T]
@@ -49,7 +51,7 @@ def would_block(error: OSError) -> bool:
     return isinstance(error, BlockingIOError) or type(error).__name__.startswith("SSLWant")
 
 
-def receive_now(sock: socket.socket) -> bytes | None:
+def receive_now(sock: "socket") -> bytes | None:
     try:
         return sock.recv(65536)
     except OSError as error:
@@ -95,10 +97,10 @@ class Runtime(ABC):
         """Await `work`, or raise `DeadlinePassed`. A thread cannot be interrupted, and waits."""
 
     @abstractmethod
-    async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
+    async def ready(self, sock: "socket", timeout: float, *, to_write: bool = False) -> None:
         """Wait until the socket can be read or written, or `timeout` real seconds have passed."""
 
-    async def receive(self, sock: socket.socket, timeout: float) -> bytes:
+    async def receive(self, sock: "socket", timeout: float) -> bytes:
         """What next comes from a non-blocking socket. Raises `DeadlinePassed` after `timeout`."""
         deadline = REAL_TIMERS.now() + timeout
         while timeout > 0:

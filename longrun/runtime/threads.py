@@ -1,16 +1,18 @@
 """The runtime of WSGI and of the sync classes. It blocks, so its flows need no event loop."""
 
 import select
-import socket
 import threading
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from longrun.runtime.base import Flow, Runtime
 from longrun.runtime.timers import Timers
 from longrun.runtime.workers import WORKERS, BoundedWorkers
+
+if TYPE_CHECKING:  # Slow to import, and only Redis needs it.
+    from socket import socket
 
 T = TypeVar("T")
 
@@ -62,7 +64,7 @@ class ThreadRuntime(Runtime):
     async def within(self, timers: Timers, deadline: float, work: Awaitable[T]) -> T:
         return await work
 
-    async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
+    async def ready(self, sock: "socket", timeout: float, *, to_write: bool = False) -> None:
         if hasattr(select, "poll"):  # `select` fails on descriptors above 1023.
             poller = select.poll()
             poller.register(sock, select.POLLOUT if to_write else select.POLLIN)
