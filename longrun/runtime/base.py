@@ -100,9 +100,16 @@ class Runtime(ABC):
     async def ready(self, sock: "socket", timeout: float, *, to_write: bool = False) -> None:
         """Wait until the socket can be read or written, or `timeout` real seconds have passed."""
 
-    async def receive(self, sock: "socket", timeout: float) -> bytes:
-        """What next comes from a non-blocking socket. Raises `DeadlinePassed` after `timeout`."""
-        deadline = REAL_TIMERS.now() + timeout
+    async def receive(self, sock: "socket", timeout: float, awake_until: float = 0.0) -> bytes:
+        """What next comes from a non-blocking socket. Raises `DeadlinePassed` after `timeout`.
+
+        Until the real time `awake_until` it keeps looking rather than sleep, and others still run.
+        """
+        while (now := REAL_TIMERS.now()) < awake_until:
+            await self.let_others_run()
+            if (received := receive_now(sock)) is not None:
+                return received
+        deadline = now + timeout
         while timeout > 0:
             await self.ready(sock, timeout)
             # Tried even if the time is up, since a blocked event loop may have used it.

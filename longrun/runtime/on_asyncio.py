@@ -66,13 +66,14 @@ class _Reader:
         sock: socket.socket,
         readers: dict[socket.socket, "_Reader"],
     ) -> None:
+        self.is_wanted = False
         self.sleeper: _AsyncioNap | None = None
         self.received: bytes | None = None
         descriptor = os.dup(sock.fileno())
         close = weakref.finalize(self, os.close, descriptor)
 
         def on_readable() -> None:
-            if self.sleeper is None:
+            if not self.is_wanted:
                 loop.remove_reader(descriptor)
                 del readers[sock]
                 close()
@@ -81,7 +82,7 @@ class _Reader:
                     self.received = receive_now(sock)
                 except OSError:
                     self.received = b""
-                if self.received is not None:
+                if self.received is not None and self.sleeper is not None:
                     self.sleeper.wake_on_loop()
 
         readers[sock] = self
@@ -153,26 +154,34 @@ class AsyncioRuntime(Runtime):
     async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
         loop, nap, descriptor = self.loop, _AsyncioNap(self), sock.fileno()
         (loop.add_writer if to_write else loop.add_reader)(descriptor, nap.wake_on_loop)
-        timer = REAL_TIMERS.call_at(REAL_TIMERS.now() + timeout, nap.wake)
         try:
-            await nap.sleep()
+            await self._sleep(nap, timeout)
         finally:
-            REAL_TIMERS.cancel(timer)
             (loop.remove_writer if to_write else loop.remove_reader)(descriptor)
 
-    async def receive(self, sock: socket.socket, timeout: float) -> bytes:
+    async def receive(self, sock: socket.socket, timeout: float, awake_until: float = 0.0) -> bytes:
         reader = self._readers.get(sock) or _Reader(self.loop, sock, self._readers)
-        nap = reader.sleeper = _AsyncioNap(self)
-        timer = REAL_TIMERS.call_at(REAL_TIMERS.now() + timeout, nap.wake)
+        reader.is_wanted = True
         try:
-            await nap.sleep()
+            while reader.received is None and REAL_TIMERS.now() < awake_until:
+                await self.let_others_run()
+            if reader.received is None:
+                reader.sleeper = _AsyncioNap(self)
+                await self._sleep(reader.sleeper, timeout)
         finally:
-            REAL_TIMERS.cancel(timer)
-            received, reader.received, reader.sleeper = reader.received, None, None
+            received = reader.received
+            reader.is_wanted, reader.received, reader.sleeper = False, None, None
         # Tried even if the time is up, since a blocked event loop may have used it.
         if received is None and (received := receive_now(sock)) is None:
             raise DeadlinePassed
         return received
+
+    async def _sleep(self, nap: _AsyncioNap, timeout: float) -> None:
+        timer = REAL_TIMERS.call_at(REAL_TIMERS.now() + timeout, nap.wake)
+        try:
+            await nap.sleep()
+        finally:
+            REAL_TIMERS.cancel(timer)
 
     def was_aborted(self, error: BaseException) -> bool:
         if not isinstance(error, asyncio.CancelledError):

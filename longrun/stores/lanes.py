@@ -12,6 +12,7 @@ from longrun.runtime.timers import real_monotonic
 Step = TypeVar("Step")
 Step_contra = TypeVar("Step_contra", contravariant=True)
 
+_SMALLEST_SPLIT = 50
 _LARGEST_BATCH = 500
 _REST_AFTER_TIMEOUT = 1.0
 
@@ -128,7 +129,9 @@ class Lanes(Generic[Step]):
     async def _serve_queue(self, runtime: Runtime, lane: _Lane[Step]) -> None:
         while True:
             with lane.lock:
-                batch, lane.queue = lane.queue[:_LARGEST_BATCH], lane.queue[_LARGEST_BATCH:]
+                # Half of a long queue, so that its callers work while the store does the rest.
+                size = min(max(_SMALLEST_SPLIT, len(lane.queue) // 2), _LARGEST_BATCH)
+                batch, lane.queue = lane.queue[:size], lane.queue[size:]
                 if not batch:
                     lane.is_busy = False
                     return
@@ -145,8 +148,8 @@ class Lanes(Generic[Step]):
                 for ticket, reply in zip(batch, replies, strict=True):
                     ticket.reply = reply
                     ticket.nap.wake()
-            # Those just woken often have another step, and one trip can take them all.
-            await runtime.let_others_run()
+            if not lane.queue:  # Those just woken often have another step, and can share a trip.
+                await runtime.let_others_run()
 
 
 def _fail(tickets: list[_Ticket[Step]], error: StoreUnavailable) -> None:

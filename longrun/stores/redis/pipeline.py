@@ -16,6 +16,10 @@ from longrun.stores.redis.endpoint import Address, Endpoint, NoGreeting, describ
 
 Commands = Sequence[bytes]
 
+# A server on the same host answers in less time than a sleeping core takes to wake (about 40 µs on
+# a virtual machine). One that is further away misses this, and is then given it ever more rarely.
+_STAY_AWAKE_FOR = 0.000_12
+
 
 class Pipeline:
     """redis-py's own sync and async clients would each need a copy of every step, and neither
@@ -30,6 +34,7 @@ class Pipeline:
         self._patience = patience
         self._connection: Any = None
         self._reader = hiredis.Reader()
+        self._misses = self._trips_to_sleep = 0
 
     async def exchange(self, runtime: Runtime, steps: Sequence[Commands]) -> list[Any]:
         """For each step, the list of its commands' replies."""
@@ -89,8 +94,11 @@ class Pipeline:
                 raise DeadlinePassed
         reader, missing = self._reader, len(commands)
         replies: list[Any] = []
+        self._trips_to_sleep -= 1
+        stays_awake = missing == 1 and self._trips_to_sleep <= 0
+        awake_until = real_monotonic() + _STAY_AWAKE_FOR if stays_awake else 0.0
         while missing:
-            received = await runtime.receive(sock, self._patience)
+            received = await runtime.receive(sock, self._patience, awake_until)
             if not received:
                 raise ConnectionResetError("the server closed it")
             reader.feed(received)
@@ -100,6 +108,9 @@ class Pipeline:
                 if reply.__class__ is hiredis.ReplyError and "READONLY" in str(reply):
                     # It has become a replica, and its name may now lead to the new primary.
                     raise ConnectionResetError("the server is a read-only replica")
+        if stays_awake:
+            self._misses = min(self._misses + 1, 8) if real_monotonic() > awake_until else 0
+            self._trips_to_sleep = 1 << self._misses
         return replies
 
 
