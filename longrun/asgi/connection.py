@@ -3,6 +3,8 @@
 import sys
 from traceback import walk_stack, walk_tb
 
+from msgspec import Struct
+
 from longrun.asgi.types import Message, Scope
 from longrun.core.record import Body
 from longrun.engine.stopping import ask_first
@@ -14,33 +16,20 @@ from longrun.runtime.spool import CHUNK_BYTES, read_chunk
 _RELAY_MODULE = "starlette.middleware.base"
 
 
-class JobConnection:
+class JobConnection(Struct, eq=False):
     """A client that sends its body, takes the whole answer, and only then hangs up."""
 
-    __slots__ = (
-        "_body",
-        "_capture",
-        "_has_started",
-        "_hung_up",
-        "_listeners",
-        "_offset",
-        "_outer_scope",
-        "_runtime",
-        "end_is_held",
-        "scope",
-    )
+    _runtime: Runtime
+    _outer_scope: Scope
+    scope: Scope  # The job's own copy.
+    _body: Body
+    _capture: Capture
 
-    def __init__(self, runtime: Runtime, scope: Scope, body: Body, capture: Capture) -> None:
-        self._runtime = runtime
-        self._outer_scope = scope
-        self._body = body
-        self._capture = capture
-        self._offset: int | None = 0
-        self._has_started = False
-        self._hung_up = False
-        self._listeners: Signal | None = None
-        self.scope = dict(scope)
-        self.end_is_held = False
+    _offset: int | None = 0
+    _has_started: bool = False
+    _hung_up: bool = False
+    _listeners: Signal | None = None
+    end_is_held: bool = False
 
     async def receive(self) -> Message:
         offset = self._offset

@@ -49,8 +49,8 @@ class AsgiRequest(Request):
         return message.get("body", b""), message.get("more_body", False)
 
     async def call_app(self, body: Body, hidden: frozenset[bytes], capture: Capture) -> None:
-        connection = JobConnection(self.runtime, self.native, body, capture)
-        scope = connection.scope
+        scope = dict(self.native)
+        connection = JobConnection(self.runtime, self.native, scope, body, capture)
         if any(map(self.header, hidden)):
             scope["headers"] = [it for it in scope["headers"] if it[0].lower() not in hidden]
         if extensions := scope.get("extensions"):

@@ -1,7 +1,6 @@
 """Function calls as jobs: the one flow behind `Jobs` and `AsyncJobs`."""
 
 import inspect
-import os
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType
@@ -20,7 +19,7 @@ from longrun.core.idempotency import KEY_RULE, fingerprint_of, parse_key
 from longrun.core.job_state import RUNNING
 from longrun.core.policy import Kind
 from longrun.core.record import Record, parse_job_id
-from longrun.engine.engine import Engine
+from longrun.engine.engine import Engine, new_job
 from longrun.engine.job import Job, answer_of, encode_json, failure_of
 from longrun.engine.run import Run
 from longrun.runtime.base import Runtime
@@ -63,10 +62,7 @@ class Calls:
         work = partial(self._call, function, args, kwargs)
         engine = self._engine
         while True:
-            job = Record(
-                os.urandom(16).hex(), account, kind.name, "", "", key, fingerprint,
-                kind.cancellable, kind.keep, kind.remember,
-            )  # fmt: skip
+            job = new_job(kind, account, key, fingerprint)
             found = await engine.submit(runtime, job, kind, work)
             if isinstance(found, Run):
                 return Job(await engine.waiter.for_new_job(runtime, found, deadline, 0.0))

@@ -1,5 +1,6 @@
 """Decides whether a request starts a job, repeats one, or is refused."""
 
+import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -33,6 +34,15 @@ from longrun.stores.urls import open_store
 
 _RETRY_WHEN_ACCOUNT_FULL = 30
 _RETRY_WHEN_SERVER_BUSY = 10
+
+
+def new_job(
+    kind: Kind, account: str, key: str, fingerprint: str, route: str = "", credential: str = ""
+) -> Record:
+    return Record(
+        os.urandom(16).hex(), account, kind.name, route, credential, key, fingerprint,
+        kind.cancellable, kind.keep, kind.remember,
+    )  # fmt: skip
 
 
 class Engine:
@@ -79,7 +89,9 @@ class Engine:
             return self._repeat(job, claimed)
 
         job.started_at = claimed.started_at
-        run = Run(runtime, job, kind, self.clock.waits.now(), runner.note_progress)
+        run = Run(
+            runtime, job, kind, self.clock.waits.now(), runner.note_progress, runtime.suspends
+        )
         try:
             if pools:
                 run.slots = await self.pools.hold(runtime, pools)

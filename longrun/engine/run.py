@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from msgspec import Struct, field
+
 from longrun.core.errors import JobCancelled
 from longrun.core.job_state import RUNNING, State
 from longrun.core.policy import Kind
@@ -15,62 +17,31 @@ from longrun.runtime.timers import Timer
 Slot = tuple[str, str]  # A pool and the holder of one of its slots.
 
 
-class Run:
-    __slots__ = (
-        "abort",
-        "began",
-        "cancel_work",
-        "done",
-        "ended",
-        "failure",
-        "has_reported",
-        "is_async",
-        "kind",
-        "label",
-        "on_progress",
-        "phase",
-        "record",
-        "runtime",
-        "slots",
-        "stirred",
-        "stop_as",
-        "timeout",
-        "total",
-        "unsaved",
-        "wake",
-    )
+class Run(Struct, eq=False):
+    runtime: Runtime
+    record: Record  # Its state leaves `RUNNING` as soon as the outcome is known.
+    kind: Kind
+    began: float
+    on_progress: Callable[["Run"], None]
+    is_async: bool  # Whether a stop may cancel it, or must wait for its next `progress()`.
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        record: Record,
-        kind: Kind,
-        began: float,
-        on_progress: Callable[["Run"], None],
-    ) -> None:
-        self.runtime = runtime
-        self.record = record  # Its state leaves `RUNNING` as soon as the outcome is known.
-        self.kind = kind
-        self.began = began
-        self.slots: Sequence[Slot] = ()
-        self.ended = Signal()  # The outcome is stored, or the store could not take it.
-        self.stirred: Signal | None = None  # For a 202 that is held until progress or the end.
-        self.failure: Answer | None = None  # What to store if the work raises.
+    slots: Sequence[Slot] = ()
+    ended: Signal = field(default_factory=Signal)  # The outcome is stored, or cannot be yet.
+    stirred: Signal | None = None  # For a 202 that is held until progress or the end.
+    failure: Answer | None = None  # What to store if the work raises.
 
-        self.done: object = None
-        self.total: object = None
-        self.label: object = None
-        self.phase: object = None
-        self.has_reported = False
-        self.unsaved = False
-        self.on_progress = on_progress
+    done: object = None
+    total: object = None
+    label: object = None
+    phase: object = None
+    has_reported: bool = False
+    unsaved: bool = False
 
-        self.stop_as: State | None = None  # How it ends if it now stops without an answer.
-        self.is_async = runtime.suspends
-        self.cancel_work: Callable[[], object] | None = None
-        self.abort: Callable[[], object] | None = None
-        self.timeout: Timer | None = None
-        self.wake: Callable[[], object] | None = None
+    stop_as: State | None = None  # How it ends if it now stops without an answer.
+    cancel_work: Callable[[], object] | None = None
+    abort: Callable[[], object] | None = None
+    timeout: Timer | None = None
+    wake: Callable[[], object] | None = None  # What the store calls when a stop is asked for.
 
     def announce_end(self) -> None:
         self.ended.set()

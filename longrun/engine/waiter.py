@@ -49,10 +49,11 @@ class Waiter:
         return run.seen_at(self._waits.now())
 
     async def for_job(
-        self, runtime: Runtime, job: Record, deadline: float, real_deadline: float = 0.0
+        self, runtime: Runtime, job: Record, deadline: float, at_least: float = 0.0
     ) -> Record | None:
-        """Wait for a running job, wherever it runs, until both deadlines have passed."""
+        """Wait for a job, wherever it runs, until `deadline` and `at_least` real seconds."""
         waits, real = self._waits, self._real
+        real_deadline = real.now() + at_least
         while True:
             if waits.now() < deadline:
                 until = (waits, deadline)

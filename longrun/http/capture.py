@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Awaitable, Sequence
 
+from msgspec import Struct
+
 from longrun.core.errors import ResultTooLarge
 from longrun.core.idempotency import STATUSES_THAT_FREE_A_KEY
 from longrun.core.job_state import State
@@ -18,16 +20,8 @@ from longrun.runtime.spool import Spool
 logger = logging.getLogger("longrun")
 
 HOP_BY_HOP = frozenset(
-    {
-        b"connection",
-        b"keep-alive",
-        b"proxy-connection",
-        b"te",
-        b"trailer",
-        b"transfer-encoding",
-        b"upgrade",
-    }
-    | {b"proxy-authenticate", b"proxy-authorization"}
+    b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
+    b"transfer-encoding upgrade".split()
 )
 _FIRST_REQUEST_ONLY = RATE_HEADERS | {b"date", b"set-cookie", b"set-cookie2"}
 # One stored answer must suit every reader, so the handler may not tailor it to the first.
@@ -36,41 +30,23 @@ _HIDDEN_ON_GET = _HIDDEN | {b"range", b"if-range", b"if-match", b"if-none-match"
 _HIDDEN_ON_GET |= {b"if-modified-since", b"if-unmodified-since"}
 
 
-class Capture:
+class Capture(Struct, eq=False):
     """An adapter calls `start`, `write` for each piece of the body, and `finish`."""
 
-    __slots__ = (
-        "_answer",
-        "_body",
-        "_dropped",
-        "_engine",
-        "_request",
-        "_route",
-        "_run",
-        "_spool",
-        "first_headers",
-        "is_whole",
-        "length",
-        "may_be_cut_short",
-        "size",
-    )
-    _run: Run
+    _engine: Engine
+    _request: Request
+    _route: Route
+    _body: Body
+    _dropped: frozenset[bytes]
+    _run: Run = None  # type: ignore[assignment]  # Set by `work`.
 
-    def __init__(
-        self, engine: Engine, request: Request, route: Route, body: Body, dropped: frozenset[bytes]
-    ) -> None:
-        self._engine = engine
-        self._request = request
-        self._route = route
-        self._body = body
-        self._dropped = dropped
-        self._answer: Answer | None = None
-        self._spool: Spool | None = None
-        self.first_headers: list[Header] = []  # For the request that started the job.
-        self.length: int | None = None  # As the handler declared it.
-        self.may_be_cut_short = False  # Without a declared length, nothing would show it.
-        self.size = 0
-        self.is_whole = False
+    _answer: Answer | None = None
+    _spool: Spool | None = None
+    first_headers: list[Header] | None = None  # For the request that started the job.
+    length: int | None = None  # As the handler declared it.
+    may_be_cut_short: bool = False  # Without a declared length, nothing would show it.
+    size: int = 0
+    is_whole: bool = False
 
     def work(self, run: Run) -> Awaitable[None]:
         self._run = run

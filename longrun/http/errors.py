@@ -13,6 +13,7 @@ from longrun.core.errors import (
     StoreUnavailable,
 )
 from longrun.core.record import Answer, Header
+from longrun.runtime.base import DeadlinePassed
 
 RETRY_WHEN_UNAVAILABLE = 5
 NO_STORE = (b"cache-control", b"no-store")
@@ -50,10 +51,10 @@ class HttpError(Exception):
         return json_answer(self.status, self.fields, self.headers)
 
 
-ENGINE_ERRORS = (CapacityBusy, InvalidKey, KeyReused, StoreUnavailable)
+ENGINE_ERRORS = (CapacityBusy, InvalidKey, KeyReused, StoreUnavailable, DeadlinePassed)
 
 
-def as_http_error(error: CapacityBusy | InvalidKey | KeyReused | StoreUnavailable) -> HttpError:
+def as_http_error(error: Exception) -> HttpError:
     match error:
         case InvalidKey():
             return HttpError(400, "invalid_idempotency_key", str(error))

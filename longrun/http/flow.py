@@ -1,30 +1,24 @@
 """One request, from top to bottom. Both adapters run this and nothing else."""
 
-import os
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from longrun.core.caller import Caller
 from longrun.core.errors import InvalidKey, StoreUnavailable
 from longrun.core.idempotency import KEY_RULE, parse_key
-from longrun.core.job_state import RUNNING, State
+from longrun.core.job_state import RUNNING
 from longrun.core.policy import Capacity
 from longrun.core.record import Answer, Header, Record
-from longrun.engine.engine import Engine
+from longrun.engine.engine import Engine, new_job
 from longrun.engine.run import Run, Slot
 from longrun.http.addresses import Proxies
 from longrun.http.capture import HOP_BY_HOP, Capture
-from longrun.http.errors import (
-    ENGINE_ERRORS,
-    HttpError,
-    as_http_error,
-    unknown_caller,
-)
+from longrun.http.errors import ENGINE_ERRORS, HttpError, as_http_error, unknown_caller
 from longrun.http.fingerprint import LARGEST_INLINE_BODY, fingerprint
 from longrun.http.identity import Identifier
 from longrun.http.jobs_api import JobsApi
-from longrun.http.prefer import parse_prefer
+from longrun.http.prefer import Preferences, parse_prefer
 from longrun.http.rate_limits import RateLimits, with_figures
 from longrun.http.replies import Replies
 from longrun.http.request import Request
@@ -32,7 +26,6 @@ from longrun.http.router import Plan
 from longrun.http.routes import Route
 from longrun.http.settings import HttpSettings
 from longrun.http.upload import read_body
-from longrun.runtime.base import DeadlinePassed
 
 _REPLAYED = (b"idempotent-replayed", b"true")
 
@@ -70,15 +63,13 @@ class Flow:
         if request.method == "OPTIONS" and request.header(b"access-control-request-method"):
             return Passage([], ())
         request.proxies, request.caller, request.identified = self._proxies, None, None
-        seen_at = self._timers.now()
+        seen_at, route, pools = self._timers.now(), plan.route, plan.pools
         figures: list[Header] = []
         try:
             if plan.limits:
                 figures = await self._rate_limits.apply(request, plan)
-            if plan.route is None and not plan.is_jobs_api:
-                slots = (
-                    await self._engine.pools.hold(request.runtime, plan.pools) if plan.pools else ()
-                )
+            if route is None and not plan.is_jobs_api:
+                slots = await self._engine.pools.hold(request.runtime, pools) if pools else ()
                 return Passage(figures, slots)
 
             if not self._identifier.settles(request):
@@ -86,16 +77,12 @@ class Flow:
             if request.caller is None:
                 raise unknown_caller(request.identified, self._identifier.challenge)
 
-            if plan.route is not None:
-                answer = await self._run_job(
-                    request, request.caller, plan.route, plan.pools, seen_at
-                )
-            else:
+            if route is None:
                 answer = await self._jobs_api.serve(request, request.caller, seen_at)
+            else:
+                answer = await self._run_job(request, request.caller, route, pools, seen_at)
         except HttpError as error:
             answer = error.answer()
-        except DeadlinePassed:
-            answer = as_http_error(StoreUnavailable()).answer()
         except ENGINE_ERRORS as error:
             if isinstance(error, StoreUnavailable):
                 self._engine.backlog.report(error)
@@ -115,58 +102,49 @@ class Flow:
         seen_at: float,
     ) -> Answer:
         engine, settings, runtime, kind = self._engine, self._settings, request.runtime, route.kind
+        deadline, credential = seen_at + settings.deadline, caller.credential_digest
+
+        # What is asked for.
         key = _key_of(request, route)
-        deadline = seen_at + settings.deadline
         body = await read_body(request, settings.max_request_bytes, self._timers, deadline)
-        if not key and not caller.credential_digest:
+        if not key and not credential:
             sameness = ""  # Nothing can ever repeat this request.
         elif len(body) <= LARGEST_INLINE_BODY:
             sameness = fingerprint(request, body, route.vary)
         else:
             sameness = await runtime.call(fingerprint, request, body, route.vary)
-
         prefers = parse_prefer(request.header(b"prefer"))
         wait = prefers.cut(settings.wait.longest_for(request), by_default=not prefers.respond_async)
+
         capture = Capture(engine, request, route, body, self._never_from_handler)
         trace = _trace_of(request) if engine.emit is not None else None
-        while True:
-            claim = Record(
-                os.urandom(16).hex(), caller.account, kind.name, route.name,
-                caller.credential_digest, key, sameness, kind.cancellable, kind.keep, kind.remember,
-            )  # fmt: skip
-            submitting: Awaitable[Run | Record]
+        job: Record | None = None
+        while job is None:  # Again only if the job that it joined was withdrawn before it started.
+            claim = new_job(kind, caller.account, key, sameness, route.name, credential)
             submitting = engine.submit(runtime, claim, kind, capture.work, pools, trace)
             if self._timers.now() > deadline - self._time_for_a_claim:  # After a slow upload.
                 submitting = runtime.within(self._timers, deadline, submitting)
             found = await submitting
 
+            # New work: the handler is running.
             if isinstance(found, Run):
                 grace = min(settings.grace, deadline - self._timers.now())
                 job = await engine.waiter.for_new_job(runtime, found, seen_at + wait, grace)
-                wants_202 = (
-                    prefers.respond_async and prefers.wait is None and not _is_input_error(job)
-                )
-                if job.state is RUNNING or wants_202:
-                    return prefers.applied_to(
-                        self._replies.running(request, job), wait, accepted=True
-                    )
+                if job.state is RUNNING or _wants_202_anyway(prefers, job):
+                    return prefers.applied_to(self._replies.running(request, job), wait, True)
                 return prefers.applied_to(self._replies.ended(job, capture.first_headers), wait)
 
-            if found.state is RUNNING:
+            # A repeat: it joins the earlier job, or has its answer.
+            job = found
+            if job.state is RUNNING:
                 # A job this young may yet be withdrawn for want of a slot in a pool.
-                young_until = (
-                    engine.clock.real.now() + settings.grace - found.elapsed if pools else 0.0
-                )
-                joined = await engine.waiter.for_job(runtime, found, seen_at + wait, young_until)
-                if joined is None:
-                    continue  # Withdrawn before it started, so the key is free.
-                found = joined
-            is_running = found.state is RUNNING
-            answer = (
-                self._replies.running(request, found) if is_running else self._replies.ended(found)
-            )
-            answer.headers.append(_REPLAYED)
-            return prefers.applied_to(answer, wait, accepted=is_running)
+                young_for = settings.grace - job.elapsed if pools else 0.0
+                job = await engine.waiter.for_job(runtime, job, seen_at + wait, young_for)
+
+        is_running = job.state is RUNNING
+        answer = self._replies.running(request, job) if is_running else self._replies.ended(job)
+        answer.headers.append(_REPLAYED)
+        return prefers.applied_to(answer, wait, is_running)
 
 
 def _key_of(request: Request, route: Route) -> str:
@@ -178,8 +156,11 @@ def _key_of(request: Request, route: Route) -> str:
     return ""
 
 
-def _is_input_error(job: Record) -> bool:
-    return job.state is State.FAILED and job.answer is not None and job.answer.status < 500
+def _wants_202_anyway(prefers: Preferences, ended: Record) -> bool:
+    """Under `respond-async` alone, only an input error comes directly."""
+    if not prefers.respond_async or prefers.wait is not None:
+        return False
+    return ended.answer is None or not 400 <= ended.answer.status < 500
 
 
 def _trace_of(request: Request) -> dict[str, str]:

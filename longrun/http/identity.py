@@ -130,7 +130,6 @@ class Identifier:
                 "identify must be a function from a request to a Caller or None, such as "
                 "bearer_token({...}), or single_account() for a service without logins"
             )
-        self._identify = identify
         self._timers = timers
         self._workers = BoundedWorkers(_MOST_LOOKUPS)
         self._deadline = deadline
@@ -138,6 +137,8 @@ class Identifier:
         self._is_instant = (
             isinstance(identify, HeaderCredential | SingleAccount) and not identify.blocks
         )
+        # Python calls a bound method faster than the object that has it.
+        self._identify: Identify = identify.__call__ if self._is_instant else identify  # type: ignore[operator]
         self.challenge: str = getattr(identify, "challenge", "Bearer")
 
     def settles(self, request: Request) -> bool:

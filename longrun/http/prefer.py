@@ -26,6 +26,8 @@ class Preferences(NamedTuple):
 
     def applied_to(self, answer: Answer, wait: float, accepted: bool = False) -> Answer:
         """Add `Preference-Applied`. `accepted` says that the answer is longrun's own 202."""
+        if self is NO_PREFERENCES:
+            return answer
         honoured = [b"respond-async"] if self.respond_async and accepted else []
         if self.wait is not None:
             honoured.append(b"wait=%d" % wait)

@@ -101,7 +101,7 @@ class Tool:
 def refuse_unknown(arguments: Iterable[str], known: Mapping[str, object]) -> None:
     for name in arguments:
         if name not in known:
-            hint = f"Its arguments are: {', '.join(known)}." if known else "Leave it out."
+            hint = f"Its own arguments are: {', '.join(known)}." if known else "Leave it out."
             raise BadArgument(f"This tool has no argument {name!r}. {hint}")
 
 

@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from msgspec import Struct, field
+
 from longrun.runtime.timers import REAL_TIMERS, Timers
 from longrun.runtime.workers import WORKERS, BoundedWorkers
 
@@ -24,14 +26,11 @@ class Nap(Protocol):
     def sleep(self) -> Awaitable[object]: ...
 
 
-class Signal:
+class Signal(Struct, eq=False):
     """Something that happens once, and that any runtime can wait for."""
 
-    __slots__ = ("is_set", "sleepers")
-
-    def __init__(self) -> None:
-        self.is_set = False
-        self.sleepers: set[Nap] = set()
+    is_set: bool = False
+    sleepers: set[Nap] = field(default_factory=set)
 
     def set(self) -> None:
         self.is_set = True
@@ -93,7 +92,7 @@ class Runtime(ABC):
     def let_others_run(self) -> Awaitable[None]: ...
 
     @abstractmethod
-    async def within(self, timers: Timers, deadline: float, work: Awaitable[T]) -> T:
+    async def within(self, timers: Timers, deadline: float, work: Flow[T]) -> T:
         """Await `work`, or raise `DeadlinePassed`. A thread cannot be interrupted, and waits."""
 
     @abstractmethod

@@ -89,6 +89,22 @@ class _Reader:
         loop.add_reader(descriptor, on_readable)
 
 
+@types.coroutine
+def _resume(work: Flow[T], waits_for: object) -> Generator[object, None, T]:
+    """Await a coroutine that has taken its first step already."""
+    try:
+        while True:
+            try:
+                yield waits_for
+            except BaseException as error:
+                waits_for = work.throw(error)
+            else:
+                waits_for = work.send(None)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+
+
 class AsyncioRuntime(Runtime):
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
@@ -131,7 +147,12 @@ class AsyncioRuntime(Runtime):
     def let_others_run(self) -> Generator[None, None, None]:
         yield
 
-    async def within(self, timers: Timers, deadline: float, work: Awaitable[T]) -> T:
+    async def within(self, timers: Timers, deadline: float, work: Flow[T]) -> T:
+        try:
+            waits_for = work.send(None)
+        except StopIteration as stop:  # Most bodies have arrived already, and need no timer.
+            result: T = stop.value
+            return result
         task = asyncio.current_task(self.loop)
         assert task is not None
         waiting, rang = True, False
@@ -142,7 +163,7 @@ class AsyncioRuntime(Runtime):
 
         timer = timers.call_at(deadline, partial(self.soon, ring))
         try:
-            return await work
+            return await _resume(work, waits_for)
         except asyncio.CancelledError:
             if rang and not task.uncancel():
                 raise DeadlinePassed from None

@@ -62,7 +62,7 @@ async def test_arguments_go_to_the_path_the_query_and_the_body(shop):
         *(("look", {"name": it}, "no '/'") for it in ("a/b", "..", "", "a\n", ["a"])),
         ("look", {}, "name is required"),
         ("get_job", {"jobId": ""}, "jobId must be"),
-        ("export", {"Rows": 1}, "no argument 'Rows'. Its arguments are: rows, hold"),
+        ("export", {"Rows": 1}, "no argument 'Rows'. Its own arguments are: rows, hold"),
         *(("export", {"wait": it}, "wait must be") for it in (-1, "soon", "nan", True, [])),
         *(("export", {"idempotency_key": it}, "8 to 64") for it in ("", "order-0001\r\nA: b")),
     ],

@@ -1,6 +1,7 @@
 """Token buckets in memory: the memory store's, and any other store's while it is unreachable."""
 
 import threading
+import time
 
 from longrun.core.token_bucket import FULL, Bucket, Decision, Rate
 from longrun.runtime.chore import Chore
@@ -8,6 +9,7 @@ from longrun.runtime.clock import Clock
 from longrun.runtime.forks import reset_now_and_after_forks
 
 _SWEEP_EVERY = 1.0
+_FREED_BETWEEN_PAUSES = 5000
 
 
 class _Generations:
@@ -67,6 +69,13 @@ class Buckets:
                 if not buckets.older and not buckets.recent:
                     del self._limits[limit]
             for generation in retired:
-                while generation:  # Freeing a million at once would hold the GIL for 20 ms.
-                    generation.popitem()
+                _free_slowly(generation)
         return bool(self._limits)
+
+
+def _free_slowly(generation: dict[str, Bucket]) -> None:
+    """A million at once would keep the GIL from the event loop for 20 ms."""
+    while generation:
+        generation.popitem()
+        if generation and not len(generation) % _FREED_BETWEEN_PAUSES:
+            time.sleep(0.0002)

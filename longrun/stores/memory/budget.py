@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from sortedcontainers import SortedList
-
 from longrun.core.record import Answer
 from longrun.stores.memory.account import Account
 
@@ -29,6 +27,8 @@ class Ranking:
     """Accounts by weight. Changes are sorted in by the batch, since most are never asked about."""
 
     def __init__(self, weight_of: Callable[[Account], int]) -> None:
+        from sortedcontainers import SortedList  # Here, so that other stores do not load it.
+
         self._weight_of = weight_of
         self._ranked: SortedList[tuple[int, int, Account]] = SortedList()
         self._entries: dict[Account, tuple[int, int, Account]] = {}
