@@ -94,7 +94,9 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         uri = f"{self._path.as_uri()}?mode=rw"
-        return sqlite3.connect(uri, 0, isolation_level=None, check_same_thread=False, uri=True)
+        return sqlite3.connect(
+            uri, timeout=0, isolation_level=None, check_same_thread=False, uri=True
+        )
 
     def _open(self) -> sqlite3.Cursor:
         self._create_privately()
