@@ -4,13 +4,16 @@ import json
 
 import msgspec
 
-# Longer whole numbers stay in exponent form, or `1e999999` would grow into a megabyte.
+# Longer numbers stay in exponent form, or `1e999999` would grow into a megabyte.
 _MOST_DIGITS_SPELLED_OUT = 64
 _TOO_MANY_ZEROS = b"0" * (_MOST_DIGITS_SPELLED_OUT + 1)
 
 
 def _exact_number(text: str) -> int | msgspec.Raw:
     """Respell a number. A float would round it."""
+    if "." in text and len(text) <= _MOST_DIGITS_SPELLED_OUT and "e" not in text.lower():
+        trimmed = text.rstrip("0").removesuffix(".")  # Such as 19.90, as nearly all are.
+        return 0 if trimmed == "-0" else msgspec.Raw(trimmed)
     mantissa, _, exponent = text.lower().partition("e")
     whole, _, fraction = mantissa.partition(".")
     digits = (whole + fraction).lstrip("-0")
@@ -21,6 +24,9 @@ def _exact_number(text: str) -> int | msgspec.Raw:
     sign = "-" if text[0] == "-" else ""
     if 0 <= power <= _MOST_DIGITS_SPELLED_OUT:
         return msgspec.Raw(f"{sign}{significant}{'0' * power}")
+    if -_MOST_DIGITS_SPELLED_OUT <= power < 0:
+        padded = significant.rjust(1 - power, "0")
+        return msgspec.Raw(f"{sign}{padded[:power]}.{padded[power:]}")
     return msgspec.Raw(f"{sign}{significant}e{power}")
 
 
