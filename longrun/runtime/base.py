@@ -144,12 +144,7 @@ class Runtime(ABC):
             nap.wake()
 
         (workers or WORKERS).submit(work)
-        timer = timeout and REAL_TIMERS.call_at(REAL_TIMERS.now() + timeout, nap.wake)
-        try:
-            await nap.sleep()
-        finally:
-            if timer:
-                REAL_TIMERS.cancel(timer)
+        await (self._sleep(nap, timeout) if timeout else nap.sleep())
         if not results:
             raise errors.pop() if errors else DeadlinePassed
         return results[0]
@@ -169,3 +164,10 @@ class Runtime(ABC):
 
     async def sleep(self, timers: Timers, seconds: float) -> None:
         await self.wait(Signal(), (timers, timers.now() + seconds))
+
+    async def _sleep(self, nap: Nap, timeout: float) -> None:
+        timer = REAL_TIMERS.call_at(REAL_TIMERS.now() + timeout, nap.wake)
+        try:
+            await nap.sleep()
+        finally:
+            REAL_TIMERS.cancel(timer)

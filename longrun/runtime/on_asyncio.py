@@ -197,13 +197,6 @@ class AsyncioRuntime(Runtime):
             raise DeadlinePassed
         return received
 
-    async def _sleep(self, nap: _AsyncioNap, timeout: float) -> None:
-        timer = REAL_TIMERS.call_at(REAL_TIMERS.now() + timeout, nap.wake)
-        try:
-            await nap.sleep()
-        finally:
-            REAL_TIMERS.cancel(timer)
-
     def was_aborted(self, error: BaseException) -> bool:
         if not isinstance(error, asyncio.CancelledError):
             return False

@@ -45,21 +45,8 @@ class _ThreadNap:
         self._bell.acquire()
 
 
-class ThreadRuntime(Runtime):
-    suspends = False
-
-    def nap(self) -> _ThreadNap:
-        return _ThreadNap()
-
-    def spawn(self, flow: Flow[None], linger: float = 0.0) -> Callable[[], object]:
-        WORKERS.submit(partial(copy_context().run, run_blocking, flow))
-        return _cannot_abort
-
-    def soon(self, callback: Callable[[], object]) -> None:
-        callback()
-
-    async def let_others_run(self) -> None:
-        pass
+class BlockingRuntime(Runtime):
+    """Makes calls and socket waits on the spot, and cannot cut them short."""
 
     async def within(self, timers: Timers, deadline: float, work: Awaitable[T]) -> T:
         return await work
@@ -80,6 +67,23 @@ class ThreadRuntime(Runtime):
         workers: BoundedWorkers | None = None,
     ) -> T:
         return function(*args)
+
+
+class ThreadRuntime(BlockingRuntime):
+    suspends = False
+
+    def nap(self) -> _ThreadNap:
+        return _ThreadNap()
+
+    def spawn(self, flow: Flow[None], linger: float = 0.0) -> Callable[[], object]:
+        WORKERS.submit(partial(copy_context().run, run_blocking, flow))
+        return _cannot_abort
+
+    def soon(self, callback: Callable[[], object]) -> None:
+        callback()
+
+    async def let_others_run(self) -> None:
+        pass
 
 
 def _cannot_abort() -> None:

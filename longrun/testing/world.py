@@ -3,18 +3,16 @@
 import heapq
 import itertools
 import math
-import socket
 from collections import deque
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Callable, Generator
 from contextvars import Context, copy_context
 from functools import partial
 from typing import TypeVar
 
 from longrun.runtime.base import Flow, Runtime
 from longrun.runtime.clock import Clock
-from longrun.runtime.threads import THREADS, run_blocking
+from longrun.runtime.threads import THREADS, BlockingRuntime, run_blocking
 from longrun.runtime.timers import Timer, Timers
-from longrun.runtime.workers import BoundedWorkers
 
 T = TypeVar("T")
 
@@ -130,7 +128,7 @@ class _ProcessTimers(Timers):
         timer[2] = None
 
 
-class Process(Runtime):
+class Process(BlockingRuntime):
     """Tasks and timers that pause and die together. To the engine, each task is a thread."""
 
     suspends = False
@@ -187,18 +185,3 @@ class Process(Runtime):
 
     def let_others_run(self) -> Nap:
         return self.after(0.0)
-
-    async def within(self, timers: Timers, deadline: float, work: Awaitable[T]) -> T:
-        return await work
-
-    async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
-        await THREADS.ready(sock, timeout, to_write=to_write)
-
-    async def call(
-        self,
-        function: Callable[..., T],
-        *args: object,
-        timeout: float = 0.0,
-        workers: BoundedWorkers | None = None,
-    ) -> T:
-        return function(*args)
