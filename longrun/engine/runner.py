@@ -42,7 +42,7 @@ class Runner:
         self._clock = settings.terms.clock
         self._emit = settings.emit
         self.accepting = True
-        leases.on_stranded = lambda run: run_blocking(self.end(THREADS, run, State.INTERRUPTED))
+        leases.on_stranded = lambda run: run_blocking(self._interrupt(run, THREADS))
         reset_now_and_after_forks(self)
 
     def reset(self) -> None:
