@@ -28,15 +28,19 @@ class KeyReused(LongrunError):
 
 
 class CapacityBusy(LongrunError):
-    """The work did not start, since its account runs all the jobs that it may."""
+    """The work did not start, for want of room. Its subclasses say whose room ran out."""
 
     def __init__(self, message: str, retry_after: int = 30) -> None:
         super().__init__(message)
         self.retry_after = retry_after
 
 
+class AccountBusy(CapacityBusy):
+    """The account runs all the jobs of this kind that it may."""
+
+
 class PoolBusy(CapacityBusy):
-    """The work did not start, since a `Capacity` that all accounts share is full."""
+    """A pool that all accounts share is full."""
 
     def __init__(self, message: str, retry_after: int = 10, code: str = "capacity_busy") -> None:
         super().__init__(message, retry_after)
@@ -44,7 +48,7 @@ class PoolBusy(CapacityBusy):
 
 
 class ServerBusy(CapacityBusy):
-    """The work did not start, since the process or its store is full, or is shutting down."""
+    """The process or its store has no room for this account, or is shutting down."""
 
 
 class JobNotFound(LongrunError, LookupError):

@@ -1,39 +1,49 @@
-"""The idempotency rules: what a key looks like, who may join a job, and what frees a key."""
+"""The idempotency rules: what a key looks like, whose it is, and what frees it."""
 
 import re
 from hashlib import blake2s
 
-from longrun.core.errors import InvalidKey
-from longrun.core.record import Record
+from longrun.core.errors import ConfigError, InvalidKey
 
-KEY_RULE = "8 to 64 characters of A-Z, a-z, 0-9, _ and -"
-_match_key = re.compile(r'[ \t]*("?)([A-Za-z0-9_-]{8,64})\1[ \t]*').fullmatch
+KEY_RULE = "1 to 255 visible ASCII characters"
+_match_key = re.compile(r'[ \t]*(?:"([!-~]{1,255})"|([!#-~][!-~]{0,254}))[ \t]*').fullmatch
 
-# Each of these says "not now" rather than "done", so a retry must be able to run.
-STATUSES_THAT_FREE_A_KEY = frozenset({401, 409, 429, 503})
+# Each of these says "not now" or "not you" rather than "done", so a retry must be able to run.
+STATUSES_THAT_FREE_A_KEY = frozenset({401, 403, 409, 429, 503})
 
 
-def parse_key(text: str) -> str:
+def parse_key(text: str, pattern: re.Pattern[str] | None = None) -> str:
     """The key in `text`, which may stand in double quotes."""
     match = _match_key(text)
     if match is None:
         raise InvalidKey(f"An idempotency key must be {KEY_RULE}. A UUID will do.")
-    return match[2]
+    key = match[1] or match[2]
+    if pattern is not None and not pattern.fullmatch(key):
+        raise InvalidKey(f"An idempotency key must match {pattern.pattern} here.")
+    return key
+
+
+def compile_key_pattern(pattern: object) -> re.Pattern[str] | None:
+    text = pattern.pattern if isinstance(pattern, re.Pattern) else pattern
+    try:
+        if isinstance(text, str) and text:
+            return pattern if isinstance(pattern, re.Pattern) else re.compile(text)
+    except re.error as error:
+        raise ConfigError(f"key_pattern {pattern!r} is no regular expression: {error}") from None
+    if pattern is not None:
+        raise ConfigError(f"key_pattern must be like '[a-z0-9-]{{8,64}}', not {pattern!r}")
+    return None
+
+
+def key_of_user(user_digest: str, key: str) -> str:
+    """A user's key among the account's. No key has a space, so none can pass for this."""
+    return f"{user_digest} {key}"
+
+
+def key_as_sent(stored: str) -> str:
+    return stored.rpartition(" ")[2]
 
 
 def fingerprint_of(request: bytes) -> str:
     """A digest of the canonical form of a request."""
     return blake2s(request).hexdigest()[:32]
-
-
-def twin_of(job: Record) -> str:
-    """What a keyless request must share with a running job to join it; empty if none may.
-
-    Callers without a credential may be strangers, so they never share work by accident.
-    """
-    return job.credential and job.credential + job.fingerprint
-
-
-def is_repeat(request: Record, earlier: Record) -> bool:
-    """Whether a request may have the answer of the job that holds its key."""
-    return request.fingerprint == earlier.fingerprint

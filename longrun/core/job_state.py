@@ -70,5 +70,6 @@ STATUS_OF: dict[State, Status] = {
 # Python 3.11 takes 40 ns to find a member on its enum, and these are tested on every request.
 RUNNING = State.RUNNING
 COMPLETED = State.COMPLETED
+INTERRUPTED = State.INTERRUPTED
 EXPIRED = State.EXPIRED
 FORGOTTEN = State.FORGOTTEN

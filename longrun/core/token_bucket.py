@@ -81,3 +81,7 @@ class Rate:
         return Decision(
             False, self.size, max(0, int(left + cost)), wait, full_at
         ), spent + since * 1j
+
+
+# One request's call on one bucket: the limit's name, whose bucket it is, its shape and the cost.
+Draw = tuple[str, str, Rate, int]

@@ -1,8 +1,9 @@
 """The few things that a flow needs from asyncio, trio or threads."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine
-from contextvars import copy_context
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from msgspec import Struct, field
@@ -14,7 +15,7 @@ if TYPE_CHECKING:  # Slow to import, and only Redis needs it.
     from socket import socket
 
 T = TypeVar("T")
-Flow = Coroutine[Any, Any, T]
+Coro = Coroutine[Any, Any, T]
 
 
 class Nap(Protocol):
@@ -24,6 +25,10 @@ class Nap(Protocol):
         """End the sleep: from any thread, any number of times, before or after it begins."""
 
     def sleep(self) -> Awaitable[object]: ...
+
+
+class Task(Protocol):
+    def cancel(self) -> object: ...
 
 
 class Signal(Struct, eq=False):
@@ -78,11 +83,23 @@ class Runtime(ABC):
     def nap(self) -> Nap: ...
 
     @abstractmethod
-    def spawn(self, flow: Flow[None], linger: float = 0.0) -> Callable[[], object]:
-        """Run `flow` apart from the caller, in a copy of its context; return how to abort it.
+    def spawn(self, flow: Coro[None], context: Context | None = None, linger: float = 0.0) -> Task:
+        """Run `flow` apart from the caller, by default in a copy of its context.
 
         An event loop that is being shut down gives it `linger` seconds to finish.
         """
+
+    def current_task(self) -> Task | None:
+        """The caller's task, where one task can be cancelled apart from those above it."""
+        return None
+
+    def cancel(self, task: Task) -> bool:
+        """Cancel a task, unless that would leave a thread at work for it. Call this in a task."""
+        task.cancel()
+        return True
+
+    def route_threads(self, choose: Callable[[], BoundedWorkers | None]) -> None:
+        """Have `choose` say which threads take each call to the loop's default executor."""
 
     @abstractmethod
     def soon(self, callback: Callable[[], object]) -> None:
@@ -91,24 +108,21 @@ class Runtime(ABC):
     @abstractmethod
     def let_others_run(self) -> Awaitable[None]: ...
 
-    @abstractmethod
-    async def within(self, timers: Timers, deadline: float, work: Flow[T]) -> T:
-        """Await `work`, or raise `DeadlinePassed`. A thread cannot be interrupted, and waits."""
+    def until(self, timers: Timers, deadline: float) -> AbstractContextManager[object]:
+        """A block that ends in `DeadlinePassed` if it still waits then. A thread waits on."""
+        return nullcontext()
+
+    def shield(self) -> AbstractContextManager[object]:
+        """A block that may still wait, briefly, in a task that has been cancelled."""
+        return nullcontext()
 
     @abstractmethod
     async def ready(self, sock: "socket", timeout: float, *, to_write: bool = False) -> None:
         """Wait until the socket can be read or written, or `timeout` real seconds have passed."""
 
-    async def receive(self, sock: "socket", timeout: float, awake_until: float = 0.0) -> bytes:
-        """What next comes from a non-blocking socket. Raises `DeadlinePassed` after `timeout`.
-
-        Until the real time `awake_until` it keeps looking rather than sleep, and others still run.
-        """
-        while (now := REAL_TIMERS.now()) < awake_until:
-            await self.let_others_run()
-            if (received := receive_now(sock)) is not None:
-                return received
-        deadline = now + timeout
+    async def receive(self, sock: "socket", timeout: float) -> bytes:
+        """What next comes from a non-blocking socket. Raises `DeadlinePassed` after `timeout`."""
+        deadline = REAL_TIMERS.now() + timeout
         while timeout > 0:
             await self.ready(sock, timeout)
             # Tried even if the time is up, since a blocked event loop may have used it.
@@ -149,21 +163,24 @@ class Runtime(ABC):
             raise errors.pop() if errors else DeadlinePassed
         return results[0]
 
-    async def wait(self, signal: Signal, *deadlines: tuple[Timers, float]) -> None:
-        """Sleep until the signal is set, or until the first of the deadlines."""
+    async def wait(self, signals: Sequence[Signal], *deadlines: tuple[Timers, float]) -> None:
+        """Sleep until one of the signals is set, or until the first of the deadlines."""
         nap = self.nap()
-        signal.sleepers.add(nap)
         alarms = [(timers, timers.call_at(deadline, nap.wake)) for timers, deadline in deadlines]
         try:
-            if not signal.is_set:
-                await nap.sleep()
+            for signal in signals:
+                signal.sleepers.add(nap)
+                if signal.is_set:
+                    return
+            await nap.sleep()
         finally:
-            signal.sleepers.discard(nap)
+            for signal in signals:
+                signal.sleepers.discard(nap)
             for timers, alarm in alarms:
                 timers.cancel(alarm)
 
     async def sleep(self, timers: Timers, seconds: float) -> None:
-        await self.wait(Signal(), (timers, timers.now() + seconds))
+        await self.wait((), (timers, timers.now() + seconds))
 
     async def _sleep(self, nap: Nap, timeout: float) -> None:
         timer = REAL_TIMERS.call_at(REAL_TIMERS.now() + timeout, nap.wake)

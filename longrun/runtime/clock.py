@@ -25,11 +25,10 @@ class Clock:
 
 
 def _wall_time() -> float:
-    read: Callable[[], float] = time.time
-    # Near the top of a thread's stack freezegun's `time` tells the real time; its `now` never does.
-    if type(read) is not BuiltinFunctionType and read.__module__ == "freezegun.api":
-        return datetime.datetime.now(datetime.UTC).timestamp()
-    return read()
+    if type(time.time) is BuiltinFunctionType:
+        return time.time()
+    # A test has replaced it. freezegun's `time` tells some callers the real time; `now` never does.
+    return datetime.datetime.now(datetime.UTC).timestamp()
 
 
 SYSTEM_CLOCK = Clock(_wall_time, REAL_TIMERS, REAL_TIMERS)

@@ -1,6 +1,7 @@
 """A forked child inherits its parent's locks and sockets, but none of the threads behind them."""
 
 import os
+import threading
 from typing import Protocol
 from weakref import WeakKeyDictionary
 
@@ -16,6 +17,16 @@ _registered: WeakKeyDictionary[Resettable, None] = WeakKeyDictionary()
 def reset_now_and_after_forks(owner: Resettable) -> None:
     owner.reset()
     _registered[owner] = None
+
+
+class ForkSafeLock:
+    """Holds a lock that is free in a forked child, whoever had it in the parent."""
+
+    def __init__(self) -> None:
+        reset_now_and_after_forks(self)
+
+    def reset(self) -> None:
+        self.lock = threading.Lock()
 
 
 def _reset_all() -> None:

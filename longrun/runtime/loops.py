@@ -8,13 +8,17 @@ _runtimes: dict[object, Runtime] = {}
 
 
 def current_runtime() -> Runtime:
-    asyncio = sys.modules.get("asyncio")
-    if asyncio is not None and (loop := asyncio._get_running_loop()) is not None:
-        if loop in _runtimes:
-            return _runtimes[loop]
-        from longrun.runtime.on_asyncio import AsyncioRuntime
+    if asyncio := sys.modules.get("asyncio"):
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            if loop in _runtimes:
+                return _runtimes[loop]
+            from longrun.runtime.on_asyncio import AsyncioRuntime
 
-        return _remember(loop, AsyncioRuntime(loop))
+            return _remember(loop, AsyncioRuntime(loop))
 
     trio = sys.modules.get("trio")
     if trio is None:

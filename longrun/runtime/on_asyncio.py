@@ -3,44 +3,34 @@
 import asyncio
 import os
 import socket
+import sys
+import threading
 import types
 import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Generator
-from functools import partial
-from typing import Any, TypeVar
+from contextvars import Context
+from typing import Any
 
-from longrun.runtime.base import DeadlinePassed, Flow, Runtime, receive_now
-from longrun.runtime.timers import REAL_TIMERS, Timers
+from msgspec import Struct
 
-T = TypeVar("T")
-
-
-class _LingeringTask(asyncio.Task[None]):
-    """A task that gets time to finish when `asyncio.run` cancels all that is left."""
-
-    linger = 0.0
-
-    def cancel(self, msg: Any = None) -> bool:
-        loop = self.get_loop()
-        # Every other cancellation comes from inside the running loop.
-        if loop.is_running() or not self.linger or self.done():
-            return super().cancel(msg)
-        abort = partial(loop.call_soon_threadsafe, self.cancel)
-        timer = REAL_TIMERS.call_at(REAL_TIMERS.now() + self.linger, abort)
-        self.add_done_callback(lambda _: REAL_TIMERS.cancel(timer))
-        return True
+from longrun.runtime.base import Coro, DeadlinePassed, Runtime, Task, receive_now
+from longrun.runtime.executor import RoutingExecutor
+from longrun.runtime.lingering import LingeringTask
+from longrun.runtime.timers import Timers
+from longrun.runtime.workers import BoundedWorkers
 
 
 class _AsyncioNap:
-    __slots__ = ("_future", "_runtime")
+    __slots__ = ("_future", "_runtime", "_thread")
 
     def __init__(self, runtime: "AsyncioRuntime") -> None:
         self._runtime = runtime
+        self._thread = threading.get_ident()
         self._future: asyncio.Future[None] = runtime.loop.create_future()
 
     def wake(self) -> None:
-        if asyncio._get_running_loop() is self._runtime.loop:
+        if threading.get_ident() == self._thread:
             self.wake_on_loop()
         else:
             self._runtime.soon(self.wake_on_loop)
@@ -51,6 +41,32 @@ class _AsyncioNap:
 
     def sleep(self) -> Awaitable[None]:
         return self._future
+
+
+class _Timeout(Struct):
+    """`asyncio.timeout` on longrun's clocks, which tests move, and at a third of its cost."""
+
+    _runtime: "AsyncioRuntime"
+    _timers: Timers
+    _deadline: float
+    _task: "asyncio.Task[Any] | None"  # Until the block ends.
+    _timer: Any = None
+    _has_rung: bool = False
+
+    def __enter__(self) -> None:
+        self._timer = self._timers.call_at(self._deadline, self._ring_soon)
+
+    def __exit__(self, raised: object, *_: object) -> None:
+        task, self._task = self._task, None
+        self._timers.cancel(self._timer)
+        if self._has_rung and task and not task.uncancel() and raised is asyncio.CancelledError:
+            raise DeadlinePassed from None
+
+    def _ring_soon(self) -> None:
+        self._runtime.soon(self._ring)
+
+    def _ring(self) -> None:
+        self._has_rung = self._task is not None and self._task.cancel()
 
 
 class _Reader:
@@ -89,28 +105,13 @@ class _Reader:
         loop.add_reader(descriptor, on_readable)
 
 
-@types.coroutine
-def _resume(work: Flow[T], waits_for: object) -> Generator[object, None, T]:
-    """Await a coroutine that has taken its first step already."""
-    try:
-        while True:
-            try:
-                yield waits_for
-            except BaseException as error:
-                waits_for = work.throw(error)
-            else:
-                waits_for = work.send(None)
-    except StopIteration as stop:
-        result: T = stop.value
-        return result
-
-
 class AsyncioRuntime(Runtime):
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self._inbox: deque[Callable[[], object]] = deque()
         self._inbox_announced = False
         self._readers: dict[socket.socket, _Reader] = {}
+        self._routes_threads = False
 
     @property
     def closed(self) -> bool:
@@ -118,15 +119,35 @@ class AsyncioRuntime(Runtime):
 
     @property
     def stalled(self) -> bool:
-        return not self.loop.is_running() or asyncio._get_running_loop() is self.loop
+        try:
+            return not self.loop.is_running() or asyncio.get_running_loop() is self.loop
+        except RuntimeError:
+            return False
 
     def nap(self) -> _AsyncioNap:
         return _AsyncioNap(self)
 
-    def spawn(self, flow: Flow[None], linger: float = 0.0) -> Callable[[], object]:
-        task = _LingeringTask(flow, loop=self.loop, name="longrun")
+    def spawn(self, flow: Coro[None], context: Context | None = None, linger: float = 0.0) -> Task:
+        if not linger:
+            return asyncio.Task(flow, loop=self.loop, name="longrun", context=context)
+        task = LingeringTask(flow, loop=self.loop, name="longrun", context=context)
         task.linger = linger
-        return task.cancel
+        return task
+
+    def current_task(self) -> Task | None:
+        return asyncio.current_task(self.loop)
+
+    def cancel(self, task: Task) -> bool:
+        # anyio would not wait for its thread, and nothing could then tell when that has ended.
+        if threads := sys.modules.get("anyio.to_thread"):
+            if task in threads.current_default_thread_limiter().statistics().borrowers:
+                return False
+        return super().cancel(task)
+
+    def route_threads(self, choose: Callable[[], BoundedWorkers | None]) -> None:
+        if not self._routes_threads:
+            self._routes_threads = True
+            self.loop.set_default_executor(RoutingExecutor(choose))
 
     def soon(self, callback: Callable[[], object]) -> None:
         # Waking the loop is a system call, so a burst of callbacks shares one.
@@ -147,30 +168,8 @@ class AsyncioRuntime(Runtime):
     def let_others_run(self) -> Generator[None, None, None]:
         yield
 
-    async def within(self, timers: Timers, deadline: float, work: Flow[T]) -> T:
-        try:
-            waits_for = work.send(None)
-        except StopIteration as stop:  # Most bodies have arrived already, and need no timer.
-            result: T = stop.value
-            return result
-        task = asyncio.current_task(self.loop)
-        assert task is not None
-        waiting, rang = True, False
-
-        def ring() -> None:
-            nonlocal rang
-            rang = waiting and task.cancel()
-
-        timer = timers.call_at(deadline, partial(self.soon, ring))
-        try:
-            return await _resume(work, waits_for)
-        except asyncio.CancelledError:
-            if rang and not task.uncancel():
-                raise DeadlinePassed from None
-            raise
-        finally:
-            waiting = False
-            timers.cancel(timer)
+    def until(self, timers: Timers, deadline: float) -> _Timeout:
+        return _Timeout(self, timers, deadline, asyncio.current_task(self.loop))
 
     async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
         loop, nap, descriptor = self.loop, _AsyncioNap(self), sock.fileno()
@@ -180,12 +179,10 @@ class AsyncioRuntime(Runtime):
         finally:
             (loop.remove_writer if to_write else loop.remove_reader)(descriptor)
 
-    async def receive(self, sock: socket.socket, timeout: float, awake_until: float = 0.0) -> bytes:
+    async def receive(self, sock: socket.socket, timeout: float) -> bytes:
         reader = self._readers.get(sock) or _Reader(self.loop, sock, self._readers)
         reader.is_wanted = True
         try:
-            while reader.received is None and REAL_TIMERS.now() < awake_until:
-                await self.let_others_run()
             if reader.received is None:
                 reader.sleeper = _AsyncioNap(self)
                 await self._sleep(reader.sleeper, timeout)

@@ -1,17 +1,15 @@
 """The trio runtime."""
 
 import socket
-from collections.abc import Awaitable, Callable
-from contextvars import copy_context
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import Context, copy_context
 from functools import partial
-from typing import TypeVar
 
 import trio
 
-from longrun.runtime.base import DeadlinePassed, Flow, Runtime
+from longrun.runtime.base import DeadlinePassed, Coro, Runtime, Task
 from longrun.runtime.timers import REAL_TIMERS, Timers
-
-T = TypeVar("T")
 
 
 class _TrioNap:
@@ -48,7 +46,7 @@ class TrioRuntime(Runtime):
     def nap(self) -> _TrioNap:
         return _TrioNap(self)
 
-    def spawn(self, flow: Flow[None], linger: float = 0.0) -> Callable[[], object]:
+    def spawn(self, flow: Coro[None], context: Context | None = None, linger: float = 0.0) -> Task:
         scope = trio.CancelScope(shield=True)
 
         async def abort_after_shutdown() -> None:
@@ -65,8 +63,9 @@ class TrioRuntime(Runtime):
                 nursery.cancel_scope.cancel()
 
         # No nursery of the app's lives as long as a job may.
-        trio.lowlevel.spawn_system_task(run, name="longrun", context=copy_context())
-        return scope.cancel
+        context = copy_context() if context is None else context
+        trio.lowlevel.spawn_system_task(run, name="longrun", context=context)
+        return scope
 
     def soon(self, callback: Callable[[], object]) -> None:
         try:
@@ -77,19 +76,25 @@ class TrioRuntime(Runtime):
     def let_others_run(self) -> Awaitable[None]:
         return trio.lowlevel.cancel_shielded_checkpoint()
 
-    async def within(self, timers: Timers, deadline: float, work: Awaitable[T]) -> T:
+    @contextmanager
+    def until(self, timers: Timers, deadline: float) -> Iterator[None]:
         with trio.CancelScope() as scope:
             timer = timers.call_at(deadline, partial(self.soon, scope.cancel))
             try:
-                return await work
+                yield
             finally:
                 timers.cancel(timer)
-        raise DeadlinePassed
+        if scope.cancelled_caught:
+            raise DeadlinePassed
+
+    def shield(self) -> AbstractContextManager[object]:
+        return trio.move_on_after(5, shield=True)
 
     async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
         wait = trio.lowlevel.wait_writable if to_write else trio.lowlevel.wait_readable
         try:
-            await self.within(REAL_TIMERS, REAL_TIMERS.now() + timeout, wait(sock))
+            with self.until(REAL_TIMERS, REAL_TIMERS.now() + timeout):
+                await wait(sock)
         except DeadlinePassed:
             pass
 

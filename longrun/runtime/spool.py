@@ -4,10 +4,8 @@ import threading
 import weakref
 from typing import IO
 
-from longrun.core.record import Body
+from longrun.core.outcome import PIECE_BYTES, Body
 from longrun.runtime.base import Runtime
-
-CHUNK_BYTES = 1 << 20
 
 
 class FileBody:
@@ -51,7 +49,7 @@ class Spool:
         self._pieces.append(piece)
         self._held += len(piece)
         self.size += len(piece)
-        if self._held > CHUNK_BYTES:
+        if self._held > PIECE_BYTES:
             await self._runtime.call(self._flush)
 
     async def finish(self) -> Body:
@@ -67,6 +65,6 @@ class Spool:
         self._pieces, self._held = [], 0
 
 
-async def read_chunk(runtime: Runtime, body: Body, offset: int) -> bytes:
-    span = slice(offset, offset + CHUNK_BYTES)
+async def read_piece(runtime: Runtime, body: Body, offset: int) -> bytes:
+    span = slice(offset, offset + PIECE_BYTES)
     return body[span] if isinstance(body, bytes) else await runtime.call(body.__getitem__, span)

@@ -2,13 +2,12 @@
 
 import select
 import threading
-from collections.abc import Awaitable, Callable
-from contextvars import copy_context
+from collections.abc import Callable
+from contextvars import Context, copy_context
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from longrun.runtime.base import Flow, Runtime
-from longrun.runtime.timers import Timers
+from longrun.runtime.base import Coro, Runtime, Task
 from longrun.runtime.workers import WORKERS, BoundedWorkers
 
 if TYPE_CHECKING:  # Slow to import, and only Redis needs it.
@@ -17,7 +16,7 @@ if TYPE_CHECKING:  # Slow to import, and only Redis needs it.
 T = TypeVar("T")
 
 
-def run_blocking(flow: Flow[T]) -> T:
+def run_blocking(flow: Coro[T]) -> T:
     """Run a flow that was given `THREADS` as its runtime."""
     try:
         flow.send(None)
@@ -48,9 +47,6 @@ class _ThreadNap:
 class BlockingRuntime(Runtime):
     """Makes calls and socket waits on the spot, and cannot cut them short."""
 
-    async def within(self, timers: Timers, deadline: float, work: Awaitable[T]) -> T:
-        return await work
-
     async def ready(self, sock: "socket", timeout: float, *, to_write: bool = False) -> None:
         if hasattr(select, "poll"):  # `select` fails on descriptors above 1023.
             poller = select.poll()
@@ -75,9 +71,11 @@ class ThreadRuntime(BlockingRuntime):
     def nap(self) -> _ThreadNap:
         return _ThreadNap()
 
-    def spawn(self, flow: Flow[None], linger: float = 0.0) -> Callable[[], object]:
-        WORKERS.submit(partial(copy_context().run, run_blocking, flow))
-        return _cannot_abort
+    def spawn(self, flow: Coro[None], context: Context | None = None, linger: float = 0.0) -> Task:
+        WORKERS.submit(
+            partial((copy_context() if context is None else context).run, run_blocking, flow)
+        )
+        return UNSTOPPABLE
 
     def soon(self, callback: Callable[[], object]) -> None:
         callback()
@@ -86,8 +84,10 @@ class ThreadRuntime(BlockingRuntime):
         pass
 
 
-def _cannot_abort() -> None:
-    """A thread stops only when its work agrees to."""
+class _Unstoppable:
+    def cancel(self) -> None:
+        """A thread stops only when its work agrees to."""
 
 
+UNSTOPPABLE = _Unstoppable()
 THREADS = ThreadRuntime()

@@ -37,39 +37,31 @@ class Timers:
     def reset(self) -> None:
         self._lock = threading.Lock()
         self._heap: list[Timer] = []
-        self._cancelled = 0
+        # Most timers are cancelled within microseconds, and so never have to be sorted in.
+        self._unsorted: dict[int, Timer] = {}
+        self._size_to_tidy = 256
+        self._due_at = math.inf  # A timer that is not earlier than this needs no `_notice`.
 
     def call_at(self, deadline: float, callback: Callable[[], object]) -> Timer:
         """Arrange a call from any thread. The callback must not block."""
-        timer = [deadline, next(self._arrivals), callback]
-        with self._lock:
-            heapq.heappush(self._heap, timer)
-        self._notice(deadline)
+        number = next(self._arrivals)
+        timer = self._unsorted[number] = [deadline, number, callback]
+        if deadline < self._due_at:
+            self._notice(deadline)
         return timer
 
     def cancel(self, timer: Timer) -> None:
         timer[2] = None
-        self._cancelled += 1
-        if self._cancelled > 256 and self._cancelled * 2 > len(self._heap):
-            with self._lock:
-                self._heap = [timer for timer in self._heap if timer[2] is not None]
-                heapq.heapify(self._heap)
-                self._cancelled = 0
+        self._unsorted.pop(timer[1], None)
 
     def offload(self, task: Callable[[], object]) -> None:
         """Run, on behalf of a callback, something that may block."""
         task()
 
-    def next_deadline(self) -> float:
-        with self._lock:
-            while self._heap and self._heap[0][2] is None:
-                heapq.heappop(self._heap)
-            return self._heap[0][0] if self._heap else math.inf
-
     def fire_due(self) -> None:
         while True:
             with self._lock:
-                if not self._heap or self._heap[0][0] > self.now():
+                if self._sort_in() > self.now():
                     return
                 callback = heapq.heappop(self._heap)[2]
             if callback is not None:
@@ -77,6 +69,19 @@ class Timers:
                     callback()
                 except Exception:
                     logger.exception("A timer of longrun failed")
+
+    def _sort_in(self) -> float:
+        """Bring the heap up to date, under the lock, and return its first deadline."""
+        heap = self._heap
+        for number in list(self._unsorted):
+            if timer := self._unsorted.pop(number, None):
+                heapq.heappush(heap, timer)
+        if len(heap) > self._size_to_tidy:
+            heap[:] = sorted(timer for timer in heap if timer[2] is not None)
+            self._size_to_tidy = 256 + 2 * len(heap)
+        while heap and heap[0][2] is None:
+            heapq.heappop(heap)
+        return heap[0][0] if heap else math.inf
 
     def _notice(self, deadline: float) -> None:
         if deadline <= self.now():  # Time may have jumped since the caller read it.
@@ -92,7 +97,6 @@ class RealTimers(Timers):
     def reset(self) -> None:
         super().reset()
         self._bell: threading.Lock | None = None
-        self._asleep_until = math.inf
 
     def offload(self, task: Callable[[], object]) -> None:
         WORKERS.submit(task)
@@ -102,10 +106,8 @@ class RealTimers(Timers):
             self._notice(-math.inf)
 
     def _notice(self, deadline: float) -> None:
-        if deadline >= self._asleep_until:
-            return
         with self._lock:
-            self._asleep_until = deadline
+            self._due_at = min(self._due_at, deadline)
             if self._bell is not None:
                 if self._bell.locked():
                     self._bell.release()
@@ -116,18 +118,20 @@ class RealTimers(Timers):
                 target=self._serve, args=[bell], name="longrun-timers", daemon=True
             ).start()
         except RuntimeError:
-            self._bell, self._asleep_until = None, math.inf
+            self._bell, self._due_at = None, math.inf
             raise
 
     def _serve(self, bell: threading.Lock) -> None:
         while True:
             self.fire_due()
-            self.next_deadline()  # Drops the cancelled timers that are first in line.
             with self._lock:
-                if not self._heap:
-                    self._bell, self._asleep_until = None, math.inf
+                # It stays for a timer that was cancelled, since the next will be much like it.
+                if self._due_at <= self.now():
+                    self._due_at = math.inf
+                self._due_at = deadline = min(self._due_at, self._sort_in())
+                if deadline == math.inf:
+                    self._bell = None
                     return
-                deadline = self._asleep_until = self._heap[0][0]
             bell.acquire(timeout=min(max(0.0, deadline - self.now()), 3600.0))
 
 

@@ -77,6 +77,10 @@ class BoundedWorkers:
         self._waiting: deque[Callable[[], object]] = deque()
         self._serving = 0
 
+    @property
+    def is_busy(self) -> bool:
+        return self._serving > 0
+
     def submit(self, task: Callable[[], object]) -> None:
         with self._lock:
             if self._serving == self._most:

@@ -2,23 +2,28 @@
 
 Each step is atomic and safe to send twice, and raises `StoreUnavailable` rather than outlast its
 patience. A step waits only through the runtime that it is given, so one implementation serves
-asyncio, trio and threads. Stores hold no policy: lifetimes and caps come with the call.
+asyncio, trio and threads. Stores hold no policy: lifetimes and caps come with the call, and the
+rules are the methods of `Claim` and `StoredJob`.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from enum import Enum
+from collections.abc import Callable, Sequence
 from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
 from longrun.core.account_lru import Allowance
-from longrun.core.record import Record
-from longrun.core.token_bucket import Decision, Rate
+from longrun.core.claim import Admission, Claim
+from longrun.core.outcome import Blob, Outcome
+from longrun.core.stored_job import Snapshot, Verdict
+from longrun.core.token_bucket import Decision, Draw
 from longrun.runtime.base import Runtime
 from longrun.runtime.clock import SYSTEM_CLOCK, Clock
 
 # Steps for limits and pools sit on ordinary requests, which an outage may delay by 1 s at most.
 LIMIT_PATIENCE = 0.75
+
+Slot = tuple[str, str]  # A pool, and the holder of one of its slots.
+Wake = Callable[[], object]
 
 
 class Terms(Struct, frozen=True):
@@ -31,86 +36,127 @@ class Terms(Struct, frozen=True):
     patience: float = 3.0  # The real seconds that a step for a job may take.
 
 
-class Refusal(Enum):
-    """Why a claim started nothing."""
+class Renewal(Struct, frozen=True, gc=False):
+    claim: Claim
+    attempt: int
+    progress: bytes
 
-    ACCOUNT_FULL = "account_full"
-    NO_ROOM = "no_room"
 
-
-class Session(Protocol):
-    """One user's way into a store. It connects on first use, and again after `close`."""
+class JobSteps(Protocol):
+    """Every write names its attempt, and changes nothing unless that attempt owns the job."""
 
     async def check(self, runtime: Runtime) -> None:
-        """Raise `StoreMisconfigured` if the store cannot keep longrun's promises."""
+        """Raise `StoreMisconfigured` if the store cannot keep longrun's promises for jobs."""
 
     async def claim(
-        self, runtime: Runtime, job: Record, max_running: int, may_start: bool
-    ) -> Record | Refusal:
-        """Return the job that stands for this request, recording `job` if there is none.
+        self, runtime: Runtime, claim: Claim, max_running: int, has_room: bool
+    ) -> Snapshot | Admission:
+        """Find the job that stands for this request, or else `admit` it as attempt 1.
 
-        That is the first of: the job with this id; the job that holds its key; without a key, a
-        running twin (`twin_of`). Finding it counts as use, and brings its answer, if the request
-        `is_repeat`. Failing those: `ACCOUNT_FULL`; then `NO_ROOM`, unless `may_start`.
+        That job is the holder of its key or, without a key, the oldest running job that it
+        `joins`. Finding it brings its answer and counts as use, if the claim `repeats` it.
+        The claim's own id gives `STARTED` again while attempt 1 runs, later its snapshot, and
+        `NO_ROOM` once withdrawn. A store that is short of room keeps accounts to a fair share.
         """
 
-    async def withdraw(self, runtime: Runtime, job: Record) -> None:
-        """Undo a claim whose work never started, even a claim that has yet to arrive."""
+    async def withdraw(self, runtime: Runtime, claim: Claim) -> None:
+        """Undo a claim whose work never started, even one that has yet to arrive."""
 
     async def renew(
-        self, runtime: Runtime, jobs: Sequence[Record], lease: float
-    ) -> Collection[str]:
-        """Extend the lease and save the progress of those still running; say which must stop.
+        self, runtime: Runtime, renewals: Sequence[Renewal], lease: float
+    ) -> list[Verdict]:
+        """Extend the lease and save the progress of each running job. A lease of 0 hands it over.
 
-        One that reads as interrupted stays so, but is kept anew from now: its answer may yet come.
+        A lapse counts only once another step has seen it. The job then stays interrupted, but is
+        kept anew from now, since its answer may yet come.
         """
 
-    async def finish(self, runtime: Runtime, job: Record, frees_key: bool) -> int | None:
-        """Record the state, answer and progress of `job`, if `TRANSITIONS` allows.
+    async def finish(
+        self, runtime: Runtime, claim: Claim, attempt: int, outcome: Outcome
+    ) -> int | Verdict:
+        """Record an outcome if the job `may_end_as` that, and say how many answers it evicted.
 
-        Returns how many answers were evicted, or `None` if the job is unknown. Raises
-        `ResultTooLarge` if the store could never hold the answer.
+        It erases `Blob.REQUEST`, and `Blob.ANSWER` unless the body lies there. Raises
+        `ResultTooLarge` if the store has no room for the answer.
         """
 
-    async def read(self, runtime: Runtime, account: str, job_id: str) -> Record | None:
-        """A job with its whole answer. This counts as use."""
+    async def read(self, runtime: Runtime, account: str, job_id: str) -> Snapshot | None:
+        """A job with its answer. This counts as use."""
 
     async def request_stop(self, runtime: Runtime, account: str, job_id: str) -> None:
-        """Mark a running job, for its next `renew` to report, and wake its watchers."""
+        """Mark a job that `may_be_stopped`, for its next renewal to report."""
+
+    async def append(
+        self,
+        runtime: Runtime,
+        claim: Claim,
+        attempt: int,
+        blob: Blob,
+        offset: int,
+        pieces: Sequence[bytes],
+    ) -> Verdict:
+        """Write an unfinished job's pieces from the number `offset` on. They last as its answer.
+
+        Raises `ResultTooLarge` if the store has no room for them.
+        """
+
+    async def read_blob(
+        self, runtime: Runtime, claim: Claim, blob: Blob, offset: int, most: int
+    ) -> list[bytes]:
+        """The pieces from the number `offset` on, up to the first that is missing."""
+
+    async def lapsed(self, runtime: Runtime, most: int) -> list[Snapshot]:
+        """Jobs of any account that are `awaits_another_attempt`, found without a scan."""
+
+    async def take_over(self, runtime: Runtime, claim: Claim, attempt: int, taker: str) -> bool:
+        """Begin the attempt after `attempt` of such a job. Say whether `taker` now owns it."""
 
     async def list_jobs(
-        self, runtime: Runtime, account: str, credential: str | None, before: int | None, count: int
-    ) -> list[Record]:
+        self, runtime: Runtime, account: str, owner: str | None, before: int | None, count: int
+    ) -> list[Snapshot]:
         """Running and kept jobs, without answers, by falling `position` from below `before`."""
 
     async def accounts(self, runtime: Runtime) -> list[str]:
         """The accounts that have running or kept jobs, in order. This may be slow."""
 
-    def watch(self, job_id: str, wake: Callable[[], object]) -> None:
-        """Call `wake`, from any thread, when a job ends or is asked to stop, or needlessly.
+    async def namespaces(self, runtime: Runtime) -> list[str]:
+        """All the store's namespaces that remember a job, in order. This may be slow."""
 
-        An end is sure to be reported only if a `read` after this call found the job running.
+
+class News(Protocol):
+    def watch(self, job_id: str, wake: Wake) -> None:
+        """Call `wake`, from any thread, when a job ends, is asked to stop or is appended to.
+
+        Needless calls are allowed. One is sure only if a `read` after this found the job running.
         """
 
-    def unwatch(self, job_id: str, wake: Callable[[], object]) -> None: ...
+    def unwatch(self, job_id: str, wake: Wake) -> None: ...
 
-    async def take(
-        self, runtime: Runtime, limit: str, subject: str, rate: Rate, cost: int
-    ) -> Decision:
-        """Apply `Rate.take` to the subject's bucket under the named limit."""
 
-    async def hold_slot(self, runtime: Runtime, pool: str, holder: str, slots: int) -> bool:
-        """Lease one of a pool's slots, if one is free or the holder has it already."""
+class BucketSteps(Protocol):
+    async def take(self, runtime: Runtime, draws: Sequence[Draw]) -> list[Decision]:
+        """Apply `Rate.take` to each bucket in turn, and stop after the first that refuses."""
 
-    async def renew_slots(
-        self, runtime: Runtime, held: Sequence[tuple[str, str]], lease: float
-    ) -> None:
-        """Extend the lease of each (pool, holder) that still has its slot."""
 
-    async def release_slot(self, runtime: Runtime, pool: str, holder: str) -> None: ...
+class SlotSteps(Protocol):
+    async def hold(self, runtime: Runtime, slot: Slot, size: int) -> bool:
+        """Lease a slot, if its pool of `size` has one free or the holder has it already."""
 
-    def close(self) -> None:
-        """Let go of threads and connections. What is stored stays."""
+    async def renew(self, runtime: Runtime, slots: Sequence[Slot], lease: float) -> None:
+        """Extend the lease of each that is still held."""
+
+    async def release(self, runtime: Runtime, slot: Slot) -> None: ...
+
+
+class Session(Struct, frozen=True):
+    """One user's way into a store. Each part connects on first use, and again after `close`."""
+
+    jobs: JobSteps
+    news: News
+    buckets: BucketSteps
+    slots: SlotSteps
+    close: Callable[[], None]  # Lets go of threads and connections. What is stored stays.
+    is_shared: bool = True  # Whether other processes see the same jobs.
 
 
 @runtime_checkable

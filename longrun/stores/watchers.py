@@ -1,9 +1,9 @@
 """Who waits for news of which job."""
 
 import threading
-from collections.abc import Callable
 
 from longrun.runtime.forks import reset_now_and_after_forks
+from longrun.stores.protocol import Wake
 
 
 class Watchers:
@@ -12,13 +12,13 @@ class Watchers:
 
     def reset(self) -> None:
         self._lock = threading.Lock()
-        self.by_job: dict[str, set[Callable[[], object]]] = {}
+        self.by_job: dict[str, set[Wake]] = {}
 
-    def add(self, job_id: str, wake: Callable[[], object]) -> None:
+    def watch(self, job_id: str, wake: Wake) -> None:
         with self._lock:
             self.by_job.setdefault(job_id, set()).add(wake)
 
-    def remove(self, job_id: str, wake: Callable[[], object]) -> None:
+    def unwatch(self, job_id: str, wake: Wake) -> None:
         with self._lock:
             wakes = self.by_job.get(job_id, set())
             wakes.discard(wake)

@@ -9,9 +9,9 @@ from contextvars import Context, copy_context
 from functools import partial
 from typing import TypeVar
 
-from longrun.runtime.base import Flow, Runtime
+from longrun.runtime.base import Coro, Runtime, Task
 from longrun.runtime.clock import Clock
-from longrun.runtime.threads import THREADS, BlockingRuntime, run_blocking
+from longrun.runtime.threads import THREADS, UNSTOPPABLE, BlockingRuntime, run_blocking
 from longrun.runtime.timers import Timer, Timers
 
 T = TypeVar("T")
@@ -78,14 +78,14 @@ class World:
         """Have `run` raise `error` after this step, out of reach of any `except` on the way."""
         self._failure = self._failure or error
 
-    def finish(self, flow: Flow[T]) -> T:
+    def finish(self, flow: Coro[T]) -> T:
         """Run a flow that was given the `blocking` runtime."""
         return run_blocking(flow)
 
 
 class Nap:
     __slots__ = ("_is_asleep", "_is_woken", "_number", "process", "task")
-    task: tuple[Flow[None], Context]
+    task: tuple[Coro[None], Context]
 
     def __init__(self, process: "Process") -> None:
         self.process = process
@@ -137,7 +137,7 @@ class Process(BlockingRuntime):
         self.world = world
         self.timers = _ProcessTimers(self)
         self.clock = Clock(world.wall, self.timers, self.timers)
-        self.tasks: dict[Flow[None], Context] = {}
+        self.tasks: dict[Coro[None], Context] = {}
         self.held: list[Callable[[], object]] | None = None  # What fell due during a pause.
         self.resumed_at = -math.inf
 
@@ -156,7 +156,7 @@ class Process(BlockingRuntime):
             flow, context = self.tasks.popitem()
             context.run(flow.close)
 
-    def advance(self, flow: Flow[None], context: Context) -> None:
+    def advance(self, flow: Coro[None], context: Context) -> None:
         """Run a task until it next sleeps."""
         if self.held is not None:
             self.held.append(partial(self.advance, flow, context))
@@ -175,10 +175,10 @@ class Process(BlockingRuntime):
     def nap(self) -> Nap:
         return Nap(self)
 
-    def spawn(self, flow: Flow[None], linger: float = 0.0) -> Callable[[], object]:
-        context = self.tasks[flow] = copy_context()
+    def spawn(self, flow: Coro[None], context: Context | None = None, linger: float = 0.0) -> Task:
+        context = self.tasks[flow] = copy_context() if context is None else context
         self.advance(flow, context)
-        return flow.close
+        return UNSTOPPABLE
 
     def soon(self, callback: Callable[[], object]) -> None:
         self.timers.call_at(self.world.now, callback)

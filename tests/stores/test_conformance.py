@@ -1,9 +1,10 @@
 import pytest
 from hypothesis import Phase, settings
+from msgspec.structs import replace
 
-from longrun.stores import MemoryStore, open_store
-from longrun.stores.memory import MemorySession
+from longrun.stores import Claim, MemoryStore, open_store
 from longrun.testing.conformance import StoreConformance
+from longrun.testing.conformance.machine import FIELDS
 
 
 class TestEveryStore(StoreConformance):
@@ -12,15 +13,25 @@ class TestEveryStore(StoreConformance):
         return open_store(request.getfixturevalue(f"{request.param}_url"))
 
 
-class NeverFreesKeys(MemorySession):
-    async def finish(self, runtime, job, frees_key):
-        return await super().finish(runtime, job, False)
+class NeverFreesKeys:
+    def __init__(self, jobs):
+        self._jobs = jobs
+
+    def __getattr__(self, name):
+        return getattr(self._jobs, name)
+
+    def finish(self, runtime, claim, attempt, outcome):
+        return self._jobs.finish(runtime, claim, attempt, replace(outcome, frees_key=False))
 
 
 class FaultyStore(MemoryStore):
     def open(self, terms):
-        super().open(terms)
-        return NeverFreesKeys(self, terms)
+        session = super().open(terms)
+        return replace(session, jobs=NeverFreesKeys(session.jobs))
+
+
+def test_the_machine_varies_every_field_of_a_claim():
+    assert {"id", *FIELDS} == set(Claim.__struct_fields__)
 
 
 def test_the_suite_fails_a_faulty_store():

@@ -1,6 +1,6 @@
 """The store of one process. It forgets on restart."""
 
-from longrun.stores.memory.buckets import Buckets
-from longrun.stores.memory.store import MemorySession, MemoryStore
+from longrun.stores.memory.limits import Buckets, Slots
+from longrun.stores.memory.store import MemoryStore
 
-__all__ = ["Buckets", "MemorySession", "MemoryStore"]
+__all__ = ["Buckets", "MemoryStore", "Slots"]

@@ -1,38 +1,30 @@
 """One account's jobs in memory, with the indexes that the steps need."""
 
+import math
 from collections import OrderedDict
 
 from longrun.core.account_lru import AccountLru
-from longrun.core.record import Record
+from longrun.core.stored_job import StoredJob
+
+
+class Entry(StoredJob, eq=False, gc=False):
+    """A job, with what only the memory store keeps of it."""
+
+    weight: int = 0  # What its answer counts for in the budget.
+    due: int | None = None  # The second in which the sweep next looks at it.
+    pieces: dict[int, bytes] | None = None  # Of all its blobs.
 
 
 class Account:
-    __slots__ = (
-        "answer_bytes",
-        "jobs",
-        "keyless",
-        "keys",
-        "last_position",
-        "listed",
-        "lru",
-        "name",
-        "namespace",
-        "pinned_bytes",
-        "running",
-        "twins",
-    )
-
     def __init__(self, namespace: str, name: str) -> None:
         self.namespace = namespace
         self.name = name
-        self.jobs: dict[str, Record] = {}
-        self.keys: dict[str, Record] = {}
-        self.running: dict[str, dict[str, Record]] = {}  # By kind, then id.
-        self.twins: dict[str, dict[str, Record]] = {}  # Running jobs by `twin_of`, then id.
-        self.listed: dict[str, Record] = {}  # Running and kept jobs, oldest first.
-        # Expired jobs that hold no key, and so may go early.
-        self.keyless: OrderedDict[str, Record] = OrderedDict()
+        self.jobs: dict[str, Entry] = {}
+        self.keys: dict[str, Entry] = {}
+        self.unended: dict[str, Entry] = {}  # Running, or interrupted by a lapse.
         self.lru = AccountLru()
+        self.first_expiry = math.inf  # No answer in the LRU expires before this.
+        self.keyless: OrderedDict[str, Entry] = OrderedDict()  # Expired, so these may go early.
         self.answer_bytes = 0
         self.pinned_bytes = 0
         self.last_position = 0

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from longrun.core.record import Answer
+from longrun.core.claim import is_within_fair_share
+from longrun.core.outcome import Answer
 from longrun.stores.memory.account import Account
 
 # What CPython spends on each, with their entries in every index.
@@ -63,10 +64,9 @@ class Budget:
         self.by_answers = Ranking(lambda account: account.answer_bytes)
         self.by_keyless = Ranking(lambda account: len(account.keyless))
 
-    def admits_job_of(self, account: Account | None) -> bool:
-        """An account may pin only as much as stays free, so a flood leaves room for the rest."""
+    def admits_job_of(self, account: Account) -> bool:
         free = self.size - self.pinned - RECORD_BYTES
-        return free >= ((account and account.pinned_bytes) or ACCOUNT_BYTES)
+        return is_within_fair_share(account.pinned_bytes or ACCOUNT_BYTES, free + 1)
 
     def pin(self, account: Account) -> None:
         weight = RECORD_BYTES if account.pinned_bytes else RECORD_BYTES + ACCOUNT_BYTES

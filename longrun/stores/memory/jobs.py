@@ -1,219 +1,214 @@
-"""One namespace's jobs in memory. The caller holds the store's lock."""
+"""The steps for jobs in memory, under one lock that is never held for long."""
 
-import math
+import time
+from collections.abc import Sequence
+from itertools import takewhile
 
-from longrun.core.account_lru import Allowance
+from longrun.core.claim import STARTED, WITHDRAWN_FOR, Admission, Claim
 from longrun.core.errors import ResultTooLarge
-from longrun.core.idempotency import twin_of
-from longrun.core.job_state import EXPIRED, FORGOTTEN, RUNNING, TRANSITIONS, UNFINISHED, State
-from longrun.core.record import Record
-from longrun.stores.memory.account import Account
-from longrun.stores.memory.budget import ACCOUNT_BYTES, RECORD_BYTES, Budget, weigh
-from longrun.stores.memory.expiry import ExpiryQueue
-from longrun.stores.protocol import Refusal
+from longrun.core.job_state import EXPIRED, INTERRUPTED, RUNNING, UNFINISHED
+from longrun.core.outcome import Blob, Outcome
+from longrun.core.stored_job import Snapshot, Verdict
+from longrun.runtime.base import Runtime
+from longrun.runtime.chore import Chore
+from longrun.runtime.forks import ForkSafeLock
+from longrun.stores.answers import piece_number
+from longrun.stores.memory.account import Entry
+from longrun.stores.memory.table import JobTable
+from longrun.stores.protocol import Renewal, Terms
+from longrun.stores.watchers import Watchers
+
+_SWEEP_EVERY = 5.0
+_SWEEP_BATCH = 250
+_MOST_WITHDRAWN = 1000  # No claim is ever on its way to memory for long.
 
 
-class JobTable:
-    def __init__(self, namespace: str, budget: Budget, tables: dict[str, "JobTable"]) -> None:
-        self.accounts: dict[str, Account] = {}
-        self._namespace = namespace
+class MemoryJobs:
+    def __init__(
+        self,
+        tables: dict[str, JobTable],
+        budget: int,
+        guard: ForkSafeLock,
+        watchers: Watchers,
+        terms: Terms,
+    ) -> None:
+        self._tables = tables
+        self._table = tables[terms.namespace]
         self._budget = budget
-        self._tables = tables  # All that share the budget.
-        self._running: dict[str, Record] = {}
-        self._kept = ExpiryQueue()
-        self._remembered = ExpiryQueue()
+        self._guard = guard
+        self._watchers = watchers
+        self._terms = terms
+        self._now = terms.clock.now
+        self._lease_now = terms.clock.real.now
+        self._sweeper = Chore(terms.clock.waits, _SWEEP_EVERY, self._sweep)
 
-    def find(self, name: str, job_id: str, now: float, lease_now: float) -> Record | None:
-        account = self.accounts.get(name)
-        job = account and account.jobs.get(job_id)
-        return job if job and self.settle(job, now, lease_now) else None
+    async def check(self, runtime: Runtime) -> None:
+        pass
 
-    def find_earlier(self, request: Record, now: float, lease_now: float) -> Record | None:
-        account = self.accounts.get(request.account)
-        if account is None:
-            return None
-        job = account.jobs.get(request.id) or account.keys.get(request.key)
-        if job is not None:
-            return job if self.settle(job, now, lease_now) else None
-        if not request.key and account.twins:
-            for job in list(account.twins.get(twin_of(request), {}).values()):
-                if self.settle(job, now, lease_now) and job.state is RUNNING:
-                    return job
-        return None
+    async def claim(
+        self, runtime: Runtime, claim: Claim, max_running: int, has_room: bool
+    ) -> Snapshot | Admission:
+        table, now, lease_now = self._table, self._now(), self._lease_now()
+        if not self._sweeper.scheduled:
+            self._sweeper.schedule()
+        with self._guard.lock:
+            if table.withdrawn and lease_now < table.withdrawn.get(claim.id, lease_now):
+                return Admission.NO_ROOM
+            job = table.find_earlier(claim, now, lease_now)
+            if job is None:
+                job = Entry(claim, 0, now, lease_now + self._terms.lease + claim.resume_within)
+                return table.start(job, max_running, has_room, now, lease_now)
+            if job.claim.id == claim.id and job.state is RUNNING and job.attempt == 1:
+                return STARTED
+            if claim.repeats(job.claim):
+                return self._use(job, now, lease_now)
+            return job.snapshot(now, lease_now)
 
-    def start(
-        self, job: Record, max_running: int, may_start: bool, now: float, lease_now: float
-    ) -> Refusal | None:
-        account = self.accounts.get(job.account)
-        if account and len(account.running.get(job.kind, ())) >= max_running:
-            for other in [
-                it for it in account.running[job.kind].values() if it.lease_until <= lease_now
-            ]:
-                self.settle(other, now, lease_now)
-            if len(account.running.get(job.kind, ())) >= max_running:
-                return Refusal.ACCOUNT_FULL
-            account = self.accounts.get(job.account)
-        budget = self._budget
-        if not may_start or not budget.admits_job_of(account):
-            return Refusal.NO_ROOM
-        if account is None:
-            account = self.accounts[job.account] = Account(self._namespace, job.account)
-            budget.used += ACCOUNT_BYTES
+    async def withdraw(self, runtime: Runtime, claim: Claim) -> None:
+        withdrawn = self._table.withdrawn
+        with self._guard.lock:
+            if job := self._find(claim.account, claim.id):
+                if not job.may_be_withdrawn():
+                    return
+                self._table.forget(job)
+            withdrawn[claim.id] = self._lease_now() + WITHDRAWN_FOR
+            if len(withdrawn) > _MOST_WITHDRAWN:
+                del withdrawn[next(iter(withdrawn))]
+        self._watchers.wake(claim.id)
 
-        job.account = account.name  # One string for all its jobs.
-        job.started_at = now
-        job.position = account.last_position = account.last_position + 1
-        account.jobs[job.id] = account.listed[job.id] = self._running[job.id] = job
-        account.running.setdefault(job.kind, {})[job.id] = job
-        if job.key:
-            account.keys[job.key] = job
-        if job.credential:
-            account.twins.setdefault(twin_of(job), {})[job.id] = job
-        budget.pin(account)
-        budget.used += RECORD_BYTES
-        if budget.used > budget.size:
-            self._shed(None)
-        return None
+    async def renew(
+        self, runtime: Runtime, renewals: Sequence[Renewal], lease: float
+    ) -> list[Verdict]:
+        return [self._renew(renewal, lease) for renewal in renewals]
 
-    def finish(
-        self, job: Record, outcome: Record, frees_key: bool, allowance: Allowance, now: float
-    ) -> int:
-        if outcome.state not in TRANSITIONS[job.state]:
-            return 0
-        account, budget, weight = self.accounts[job.account], self._budget, weigh(outcome.answer)
-        if outcome.answer is not None and weight > budget.size - budget.pinned:
-            raise ResultTooLarge
-        if job.state is not RUNNING:
-            self._drop_answer(account, job)
-        self._end(account, job, outcome.state, now)
-        job.answer, job.progress = outcome.answer, outcome.progress
-        if frees_key and job.key:
-            self._free_key(account, job)
-        budget.charge_answer(account, weight)
-        account.lru.add(job.id, 0 if job.answer is None else len(job.answer.body))
-
-        if self._kept.next_due <= now or self._remembered.next_due <= now:
-            self.expire_due(now, 64)
-            if self._kept.next_due <= now and account.lru.surplus(allowance):
-                # Answers that have expired must not crowd out those that have not.
-                for other in [it for it in account.listed.values() if it.state is not RUNNING]:
-                    self.settle(other, now, math.inf)
-        evicted = 0
-        while surplus := account.lru.surplus(allowance):
-            self._expire(account, account.jobs[surplus])
-            evicted += 1
-        return evicted + self._shed(job) if budget.used > budget.size else evicted
-
-    def withdraw(self, job: Record, now: float) -> None:
-        if job.state in UNFINISHED:
-            account = self.accounts[job.account]
-            if job.state is RUNNING:
-                self._end(account, job, State.INTERRUPTED, now)
-            self._forget(account, job)
-
-    def keep_if_interrupted(self, job: Record, now: float) -> None:
-        if job.state_at(now) is State.INTERRUPTED:
-            self._kept.discard(job, job.keep)
-            self._end(self.accounts[job.account], job, job.state, now)
-
-    def settle(self, job: Record, now: float, lease_now: float) -> bool:
-        """Apply what time has done to a job, and say whether it is still remembered."""
-        if job.state is RUNNING:
-            if lease_now < job.lease_until:
-                return True
-            self._end(
-                self.accounts[job.account], job, State.INTERRUPTED, job.lapsed_at(now, lease_now)
-            )
-        state = job.state_at(now)
-        if state is FORGOTTEN:
-            self._forget(self.accounts[job.account], job)
-            return False
-        if state is not job.state:
-            self._expire(self.accounts[job.account], job)
-        return True
-
-    def interrupt_lapsed(self, now: float, lease_now: float) -> None:
-        for job in [job for job in self._running.values() if job.lease_until <= lease_now]:
-            self.settle(job, now, lease_now)
-
-    def expire_due(self, now: float, most: int) -> bool:
-        """Expire and forget up to `most` jobs each, and say whether more are due."""
-        for job in self._kept.pop_due(now, most):
-            self._expire(self.accounts[job.account], job)
-        for job in self._remembered.pop_due(now, most):
-            self._forget(self.accounts[job.account], job)
-        return min(self._kept.next_due, self._remembered.next_due) <= now
-
-    def _end(self, account: Account, job: Record, state: State, now: float) -> None:
-        if job.state is RUNNING:
-            del self._running[job.id]
-            _unindex(account.running, job.kind, job.id)
-            if job.credential:
-                _unindex(account.twins, twin_of(job), job.id)
-            if not job.key:
-                self._budget.unpin(account)
-        else:
-            self._remembered.discard(job, job.keep + job.remember)
-        job.state, job.ended_at = state, now
-        self._kept.add(job, job.keep)
-        self._remembered.add(job, job.keep + job.remember)
-
-    def _free_key(self, account: Account, job: Record) -> None:
-        del account.keys[job.key]
-        job.key = ""
-        self._budget.unpin(account)
-
-    def _drop_answer(self, account: Account, job: Record) -> None:
-        self._kept.discard(job, job.keep)
-        if account.lru.discard(job.id):
-            self._budget.charge_answer(account, -weigh(job.answer))
-        job.answer, job.progress = None, b""
-
-    def _expire(self, account: Account, job: Record) -> None:
-        self._drop_answer(account, job)
-        job.state = EXPIRED
-        del account.listed[job.id]
-        if not job.key:
-            account.keyless[job.id] = job
-            self._budget.by_keyless.touch(account)
-
-    def _forget(self, account: Account, job: Record) -> None:
-        if job.state is not EXPIRED:
-            self._expire(account, job)
-        self._remembered.discard(job, job.keep + job.remember)
-        if job.key:
-            self._free_key(account, job)
-        else:
-            del account.keyless[job.id]
-            self._budget.by_keyless.touch(account)
-        del account.jobs[job.id]
-        self._budget.used -= RECORD_BYTES
-        if not account.jobs:
-            del self.accounts[account.name]
-            self._budget.used -= ACCOUNT_BYTES
-
-    def _shed(self, newest: Record | None) -> int:
-        """Get back within the budget: answers go first, and then records that hold no key."""
-        budget, evicted = self._budget, 0
-        while budget.used > budget.size:
-            account = budget.by_answers.heaviest()
-            if account and newest and account.lru.next_to_go() == newest.id:
-                account = budget.by_answers.heaviest(but=account)
-            if account is not None:
-                job = account.jobs[account.lru.next_to_go()]
-                self._tables[account.namespace]._expire(account, job)
-                evicted += 1
-            elif account := budget.by_keyless.heaviest():
-                self._tables[account.namespace]._forget(
-                    account, next(iter(account.keyless.values()))
-                )
-            else:
-                break
+    async def finish(
+        self, runtime: Runtime, claim: Claim, attempt: int, outcome: Outcome
+    ) -> int | Verdict:
+        now, lease_now = self._now(), self._lease_now()
+        with self._guard.lock:
+            job = self._table.find(claim.account, claim.id, now, lease_now)
+            if job is None or job.attempt != attempt:
+                return Verdict.UNKNOWN if job is None else Verdict.LOST
+            if not job.may_end_as(outcome.state):
+                return 0
+            evicted = self._table.finish(job, outcome, self._terms.allowance, now, lease_now)
+        if claim.id in self._watchers.by_job:
+            self._watchers.wake(claim.id)
         return evicted
 
+    async def read(self, runtime: Runtime, account: str, job_id: str) -> Snapshot | None:
+        now, lease_now = self._now(), self._lease_now()
+        with self._guard.lock:
+            job = self._table.find(account, job_id, now, lease_now)
+            return job and self._use(job, now, lease_now)
 
-def _unindex(index: dict[str, dict[str, Record]], name: str, job_id: str) -> None:
-    group = index[name]
-    del group[job_id]
-    if not group:
-        del index[name]
+    async def request_stop(self, runtime: Runtime, account: str, job_id: str) -> None:
+        with self._guard.lock:
+            if (job := self._find(account, job_id)) and job.may_be_stopped():
+                job.stop_requested = True
+        self._watchers.wake(job_id)
+
+    async def append(
+        self,
+        runtime: Runtime,
+        claim: Claim,
+        attempt: int,
+        blob: Blob,
+        offset: int,
+        pieces: Sequence[bytes],
+    ) -> Verdict:
+        with self._guard.lock:
+            job = self._find(claim.account, claim.id)
+            if job is None:
+                return Verdict.UNKNOWN
+            if job.attempt == attempt and job.state in UNFINISHED:
+                if sum(map(len, pieces)) > self._budget:
+                    raise ResultTooLarge
+                job.pieces = job.pieces or {}
+                job.pieces.update(enumerate(pieces, piece_number(blob, offset)))
+            verdict = job.verdict_on(attempt)
+        self._watchers.wake(claim.id)
+        return verdict
+
+    async def read_blob(
+        self, runtime: Runtime, claim: Claim, blob: Blob, offset: int, most: int
+    ) -> list[bytes]:
+        first = piece_number(blob, offset)
+        with self._guard.lock:
+            job = self._find(claim.account, claim.id)
+            pieces = (job and job.pieces) or {}
+            return [pieces[it] for it in takewhile(pieces.__contains__, range(first, first + most))]
+
+    async def lapsed(self, runtime: Runtime, most: int) -> list[Snapshot]:
+        now, lease_now = self._now(), self._lease_now()
+        with self._guard.lock:
+            jobs = [
+                it for it in self._table.running.values() if it.awaits_another_attempt(lease_now)
+            ]
+            return [job.snapshot(now, lease_now) for job in jobs[:most]]
+
+    async def take_over(self, runtime: Runtime, claim: Claim, attempt: int, taker: str) -> bool:
+        with self._guard.lock:
+            job, lease_now = self._find(claim.account, claim.id), self._lease_now()
+            if job and job.attempt == attempt and job.awaits_another_attempt(lease_now):
+                job.attempt, job.taker = attempt + 1, taker
+                job.alive_until = lease_now + self._terms.lease + job.claim.resume_within
+            return job is not None and (job.attempt, job.taker) == (attempt + 1, taker)
+
+    async def list_jobs(
+        self, runtime: Runtime, account: str, owner: str | None, before: int | None, count: int
+    ) -> list[Snapshot]:
+        table, now, lease_now = self._table, self._now(), self._lease_now()
+        with self._guard.lock:
+            own = table.accounts.get(account)
+            jobs = [
+                job
+                for job in (
+                    [*own.unended.values(), *map(own.jobs.__getitem__, own.lru)] if own else []
+                )
+                if (before is None or job.position < before) and owner in (None, job.claim.owner)
+                if table.settle(job, now, lease_now) and job.state is not EXPIRED
+            ]
+            jobs.sort(key=lambda job: -job.position)
+            return [job.snapshot(now, lease_now) for job in jobs[:count]]
+
+    async def accounts(self, runtime: Runtime) -> list[str]:
+        return sorted(it.name for it in list(self._table.accounts.values()) if it.unended or it.lru)
+
+    async def namespaces(self, runtime: Runtime) -> list[str]:
+        return sorted(name for name, table in list(self._tables.items()) if table.accounts)
+
+    def close(self) -> None:
+        self._sweeper.cancel()
+
+    def _find(self, account: str, job_id: str) -> Entry | None:
+        return self._table.find(account, job_id, self._now(), self._lease_now())
+
+    def _use(self, job: Entry, now: float, lease_now: float) -> Snapshot:
+        if self._terms.allowance.refresh_on_use:
+            self._table.accounts[job.claim.account].lru.use(job.claim.id)
+        return job.snapshot(now, lease_now, job.answer)
+
+    def _renew(self, renewal: Renewal, lease: float) -> Verdict:
+        claim, table = renewal.claim, self._table
+        with self._guard.lock:
+            job = table.running.get(claim.id) or self._find(claim.account, claim.id)
+            if job is None:
+                return Verdict.UNKNOWN
+            if job.attempt == renewal.attempt and job.state is RUNNING:
+                job.alive_until = self._lease_now() + lease + job.claim.resume_within
+                job.progress = renewal.progress
+            elif job.attempt == renewal.attempt and job.state is INTERRUPTED:
+                table.end(job, INTERRUPTED, self._now())
+            return job.verdict_on(renewal.attempt)
+
+    def _sweep(self) -> bool:
+        table = self._table
+        with self._guard.lock:
+            for job in list(table.running.values()):
+                table.settle(job, self._now(), self._lease_now())
+        while True:
+            with self._guard.lock:
+                if not table.sweep(self._now(), self._lease_now(), _SWEEP_BATCH):
+                    return bool(table.accounts)
+            time.sleep(0.0002)  # Locks are not fair: let a waiting request have this one.

@@ -1,36 +1,43 @@
 """Takes a store's steps one at a time, on a clock that stands still between them."""
 
 import os
+from collections.abc import Sequence
 from typing import Self
 
-from msgspec.structs import replace
-
 from longrun.core.account_lru import Allowance
+from longrun.core.claim import STARTED, Admission, Claim
 from longrun.core.job_state import State
-from longrun.core.record import Answer, Body, Record
+from longrun.core.outcome import Answer, Blob, InBlob, Outcome
+from longrun.core.stored_job import Snapshot, Verdict
 from longrun.core.token_bucket import Decision, Rate
 from longrun.runtime.clock import Clock
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.runtime.timers import REAL_TIMERS, Timers
-from longrun.stores.protocol import Refusal, Store, Terms
+from longrun.stores.protocol import Renewal, Store, Terms
 
 LEASE, KEEP, REMEMBER = 30.0, 100.0, 200.0
 
 
-def new_job(
+def new_claim(
     key: str = "",
     *,
     account: str = "acme",
     kind: str = "export",
-    credential: str = "a",
-    request: str = "0",
+    route: str = "POST /exports",
+    owner: str = "a",
+    fingerprint: str = "0",
+    sameness: str = "0",
+    twin: str = "0",
+    cancellable: bool = True,
     keep: float = KEEP,
-) -> Record:
-    """`credential` and `request` are one hex digit, which stands for a whole digest."""
-    return Record(
-        os.urandom(16).hex(), account, kind, "POST /exports", credential * 32, key, request * 32,
-        True, keep, REMEMBER,
-    )  # fmt: skip
+    remember: float = REMEMBER,
+    resume_within: float = 0.0,
+) -> Claim:
+    """In `owner`, `fingerprint`, `sameness` and `twin`, one character stands for a digest."""
+    digests = (fingerprint * 32, sameness * 32, twin * 32 if owner else "")
+    lifetimes = (keep, remember, resume_within)
+    job_id = os.urandom(16).hex()
+    return Claim(job_id, account, kind, route, owner * 32, key, *digests, cancellable, *lifetimes)
 
 
 class Driver:
@@ -49,6 +56,7 @@ class Driver:
         timers = REAL_TIMERS if real_time else Timers(lambda: self.elapsed)
         clock = Clock(lambda: 1_800_000_000 + self.elapsed, timers, timers)
         self.session = store.open(Terms(self.namespace, clock, LEASE, allowance or Allowance()))
+        self._jobs = self.session.jobs
 
     def __enter__(self) -> Self:
         return self
@@ -56,86 +64,106 @@ class Driver:
     def __exit__(self, *_: object) -> None:
         self.session.close()
 
-    def claim(self, job: Record, cap: int = 100, may_start: bool = True) -> Record | Refusal:
-        return run_blocking(self.session.claim(THREADS, replace(job), cap, may_start))
+    def claim(self, job: Claim, cap: int = 100, has_room: bool = True) -> Snapshot | Admission:
+        return run_blocking(self._jobs.claim(THREADS, job, cap, has_room))
 
-    def claimed(self, job: Record, cap: int = 100, may_start: bool = True) -> Record:
-        found = self.claim(job, cap, may_start)
-        assert isinstance(found, Record), f"the claim was refused: {found}"
+    def found(self, job: Claim, cap: int = 100, has_room: bool = True) -> Snapshot:
+        found = self.claim(job, cap, has_room)
+        assert isinstance(found, Snapshot), f"the claim found no earlier job: {found}"
         return found
 
-    def start(self, job: Record) -> Record:
-        assert self.claimed(job).id == job.id, "the claim found an earlier job"
+    def start(self, job: Claim, cap: int = 100) -> Claim:
+        found = self.claim(job, cap)
+        assert found is STARTED, f"the claim was refused, or found an earlier job: {found}"
         return job
 
     def finish(
         self,
-        job: Record,
-        body: Body = b"done",
+        job: Claim,
+        body: bytes | InBlob = b"done",
         state: State = State.COMPLETED,
         frees_key: bool = False,
-    ) -> int | None:
+        attempt: int = 1,
+        progress: bytes = b"",
+    ) -> int | Verdict:
         has_answer = state in (State.COMPLETED, State.FAILED)
-        headers = [(b"link", b"<\xff>"), (b"Link", b"<b>")]
-        outcome = replace(
-            job, state=state, answer=Answer(200, headers, body, "Fine") if has_answer else None
-        )
-        return run_blocking(self.session.finish(THREADS, outcome, frees_key))
+        headers = [(b"link", b"<\xff\0>"), (b"Link", b"<b>")]
+        answer = Answer(200, headers, body, "Fine") if has_answer else None
+        outcome = Outcome(state, answer, frees_key, progress)
+        return run_blocking(self._jobs.finish(THREADS, job, attempt, outcome))
 
-    def complete(self, job: Record, body: Body = b"done") -> Record:
+    def complete(self, job: Claim, body: bytes = b"done") -> Claim:
         self.finish(self.start(job), body)
         return job
 
-    def read(self, job: Record) -> Record | None:
-        return run_blocking(self.session.read(THREADS, job.account, job.id))
+    def read(self, job: Claim) -> Snapshot | None:
+        return run_blocking(self._jobs.read(THREADS, job.account, job.id))
 
-    def state(self, job: Record) -> State:
+    def state(self, job: Claim) -> State:
         found = self.read(job)
         return State.FORGOTTEN if found is None else found.state
 
-    def body(self, job: Record) -> bytes | None:
+    def body(self, job: Claim) -> object:
         found = self.read(job)
-        return found.answer.body[:] if found and found.answer else None
+        return found.answer.body if found and found.answer else None
 
-    def renew(self, job: Record, progress: bytes = b"") -> bool:
-        """Whether the job must stop."""
-        return job.id in run_blocking(
-            self.session.renew(THREADS, [replace(job, progress=progress)], LEASE)
-        )
+    def renew(
+        self, job: Claim, progress: bytes = b"", attempt: int = 1, lease: float = LEASE
+    ) -> Verdict:
+        return run_blocking(self._jobs.renew(THREADS, [Renewal(job, attempt, progress)], lease))[0]
 
-    def withdraw(self, job: Record) -> None:
-        run_blocking(self.session.withdraw(THREADS, replace(job, state=State.FORGOTTEN)))
+    def withdraw(self, job: Claim) -> None:
+        run_blocking(self._jobs.withdraw(THREADS, job))
 
-    def request_stop(self, job: Record) -> None:
-        run_blocking(self.session.request_stop(THREADS, job.account, job.id))
+    def request_stop(self, job: Claim) -> None:
+        run_blocking(self._jobs.request_stop(THREADS, job.account, job.id))
 
-    def listed(
-        self, account: str = "acme", credential: str | None = None, page: int = 2
-    ) -> list[str]:
-        jobs: list[Record] = []
-        digest = credential and credential * 32
+    def append(
+        self, job: Claim, blob: Blob, offset: int, pieces: Sequence[bytes], attempt: int = 1
+    ) -> Verdict:
+        return run_blocking(self._jobs.append(THREADS, job, attempt, blob, offset, pieces))
+
+    def pieces(self, job: Claim, blob: Blob, offset: int = 0, most: int = 10) -> list[bytes]:
+        return run_blocking(self._jobs.read_blob(THREADS, job, blob, offset, most))
+
+    def lapsed(self) -> dict[str, int]:
+        """The latest attempt of each such job."""
+        return {it.claim.id: it.attempt for it in run_blocking(self._jobs.lapsed(THREADS, 100))}
+
+    def take_over(self, job: Claim, attempt: int, taker: str) -> bool:
+        return run_blocking(self._jobs.take_over(THREADS, job, attempt, taker))
+
+    def listed(self, account: str = "acme", owner: str | None = None, page: int = 2) -> list[str]:
+        jobs: list[Snapshot] = []
         while more := run_blocking(
-            self.session.list_jobs(
-                THREADS, account, digest, jobs[-1].position if jobs else None, page
+            self._jobs.list_jobs(
+                THREADS, account, owner and owner * 32, jobs[-1].position if jobs else None, page
             )
         ):
             assert len(more) <= page and all(job.answer is None for job in more)
             jobs += more
-        return [job.id for job in jobs]
+        return [job.claim.id for job in jobs]
 
     def accounts(self) -> list[str]:
-        return run_blocking(self.session.accounts(THREADS))
+        return run_blocking(self._jobs.accounts(THREADS))
 
-    def take(
-        self, rate: Rate, subject: str = "acme", cost: int = 1, limit: str = "limit"
-    ) -> Decision:
-        return run_blocking(self.session.take(THREADS, limit, subject, rate, cost))
+    def namespaces(self) -> list[str]:
+        return run_blocking(self._jobs.namespaces(THREADS))
 
-    def hold(self, holder: str, slots: int = 2) -> bool:
-        return run_blocking(self.session.hold_slot(THREADS, "pool", holder, slots))
+    def take_all(
+        self, rates: Sequence[Rate], subject: str = "acme", cost: int = 1
+    ) -> list[Decision]:
+        draws = [(f"{rate.count}/{rate.period}", subject, rate, cost) for rate in rates]
+        return run_blocking(self.session.buckets.take(THREADS, draws))
+
+    def take(self, rate: Rate, subject: str = "acme") -> Decision:
+        return self.take_all([rate], subject)[0]
+
+    def hold(self, holder: str, size: int = 2) -> bool:
+        return run_blocking(self.session.slots.hold(THREADS, ("pool", holder), size))
 
     def renew_slot(self, holder: str) -> None:
-        run_blocking(self.session.renew_slots(THREADS, [("pool", holder)], LEASE))
+        run_blocking(self.session.slots.renew(THREADS, [("pool", holder)], LEASE))
 
     def release(self, holder: str) -> None:
-        run_blocking(self.session.release_slot(THREADS, "pool", holder))
+        run_blocking(self.session.slots.release(THREADS, ("pool", holder)))

@@ -1,4 +1,4 @@
-"""Random steps on a store and on the memory store, which must give the same results."""
+"""Random steps on a store and on the memory store, which runs the core's own rules."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -8,41 +8,70 @@ from hypothesis.stateful import Bundle, RuleBasedStateMachine, initialize, multi
 from msgspec.structs import replace
 
 from longrun.core.account_lru import Allowance
+from longrun.core.claim import STARTED, Claim
 from longrun.core.job_state import TRANSITIONS, State
-from longrun.core.record import Record
+from longrun.core.outcome import Blob, InBlob
+from longrun.core.stored_job import Snapshot
 from longrun.core.token_bucket import Rate
 from longrun.stores.memory import MemoryStore
 from longrun.stores.protocol import Store
-from longrun.testing.conformance.driver import Driver, new_job
+from longrun.testing.conformance.driver import LEASE, Driver, new_claim
 
 T = TypeVar("T")
 
-_ACCOUNTS = st.sampled_from(["acme", "acme", "acme", "{other} ü"])
+
+def _mostly(usual: T, *others: T) -> st.SearchStrategy[T]:
+    """Claims must often be alike, or none would ever meet another."""
+    return st.sampled_from([usual, usual, usual, *others])
+
+
+_ACCOUNTS = _mostly("acme", "{other} ü\0'")
+_ATTEMPTS = _mostly(1, 2)
 _HOLDERS = st.sampled_from("abcd")
+_PROGRESS = st.sampled_from([b"", b"[1,9,null,null]", '[2,9,"ü",null]'.encode()])
 _ENDS = [state for state in TRANSITIONS[State.RUNNING] if state is not State.FORGOTTEN]
 _RATES = [Rate(5, 60, 5), Rate(7, 3, 2), Rate(3, 20, 3, window=True), Rate(10**9, 1, 10**9)]
 
+# One for each field of a claim but its id.
+FIELDS: dict[str, st.SearchStrategy[Any]] = {
+    "account": _ACCOUNTS,
+    "kind": _mostly("export", "import {x}*"),
+    "route": _mostly("POST /exports", ""),
+    "owner": _mostly("a", "u", ""),
+    "key": _mostly("", "1", "order:2", "u {*}'\\\""),
+    "fingerprint": _mostly("0", "1"),
+    "sameness": _mostly("0", "1", ""),
+    "twin": _mostly("0", "1", ""),
+    "cancellable": st.booleans(),
+    "keep": st.sampled_from([10.0, 100.0]),
+    "remember": _mostly(200.0, 0.0),
+    "resume_within": _mostly(0.0, 60.0, 60.0),
+}
+
 
 class SameAsMemory(RuleBasedStateMachine):
-    jobs: Bundle[Record] = Bundle("jobs")
+    jobs: Bundle[Claim] = Bundle("jobs")
 
     def __init__(self, store: Store) -> None:
         super().__init__()
         self._stores = [store, MemoryStore()]
         self._drivers: list[Driver] = []
-        self._started: list[Record] = []
-        self._withdrawn: set[str] = set()
+        self._started: list[Claim] = []
 
     def teardown(self) -> None:
-        for job in self._started:
-            self.read(job)
-        for driver in self._drivers:
-            driver.session.close()
+        try:
+            for job in self._started:
+                self.read(job)
+                for blob in Blob:
+                    self.read_blob(job, blob, 0)
+        finally:
+            for driver in self._drivers:
+                driver.session.close()
 
     def _agree(self, step: Callable[[Driver], T]) -> T:
         # Each store numbers its list in its own way.
         got, expected = (
-            replace(it, position=0) if isinstance(it, Record) else it
+            replace(it, position=0) if isinstance(it, Snapshot) else it
             for it in map(step, self._drivers)
         )
         assert got == expected, f"the store gave\n{got}\nwhere the memory store gave\n{expected}"
@@ -54,66 +83,82 @@ class SameAsMemory(RuleBasedStateMachine):
 
     @rule(seconds=st.sampled_from([0.5, 0.5, 4, 12, 29.5, 30, 70, 200]))
     def pass_time(self, seconds: float) -> None:
-        for driver in self._drivers:
-            driver.elapsed += seconds
+        if self._drivers[0].elapsed + seconds < 800:  # While a withdrawal is sure to be known.
+            for driver in self._drivers:
+                driver.elapsed += seconds
 
     @rule(
         target=jobs,
-        job=st.builds(
-            new_job,
-            st.sampled_from(["", "", "key-one-1", "key-two-2", "key-three"]),
-            account=_ACCOUNTS,
-            credential=st.sampled_from(["a", "b", ""]),
-            request=st.sampled_from("0001"),
-            keep=st.sampled_from([10.0, 100.0]),
-        ),
-        may_start=st.sampled_from([True, True, True, False]),
+        job=st.builds(new_claim, **FIELDS),
+        has_room=_mostly(True, False),
         size=st.none() | st.integers(0, 60),
     )
-    def claim(self, job: Record, may_start: bool, size: int | None) -> Any:
-        found = self._agree(lambda it: it.claim(job, 3, may_start))
-        if not isinstance(found, Record) or found.id != job.id:
+    def claim(self, job: Claim, has_room: bool, size: int | None) -> Any:
+        if self._agree(lambda it: it.claim(job, 3, has_room)) is not STARTED:
             return multiple()
         self._started.append(job)
         if size is not None:
-            self.finish(job, State.COMPLETED, size, False)
+            self._agree(lambda it: it.finish(job, b"\xff" * size))
         return job
 
     @rule(job=jobs)
-    def claim_again(self, job: Record) -> None:
-        if job.id not in self._withdrawn:
-            self._agree(lambda it: it.claim(job, 3))
+    def claim_again(self, job: Claim) -> None:
+        self._agree(lambda it: it.claim(job, 3))
 
-    @rule(job=jobs, state=st.sampled_from(_ENDS), size=st.integers(0, 60), frees_key=st.booleans())
-    def finish(self, job: Record, state: State, size: int, frees_key: bool) -> None:
-        self._agree(lambda it: it.finish(job, b"\xff" * size, state, frees_key))
+    @rule(
+        job=jobs,
+        body=st.integers(0, 60).map(lambda size: b"\0" * size) | st.just(InBlob(40)),
+        state=st.sampled_from(_ENDS),
+        frees_key=st.booleans(),
+        attempt=_ATTEMPTS,
+        progress=_PROGRESS,
+    )
+    def finish(self, job: Claim, **outcome: Any) -> None:
+        self._agree(lambda it: it.finish(job, **outcome))
 
     @rule(job=jobs)
-    def read(self, job: Record) -> None:
+    def read(self, job: Claim) -> None:
         self._agree(lambda it: it.read(job))
 
-    @rule(job=jobs, done=st.integers(0, 9))
-    def renew(self, job: Record, done: int) -> None:
-        self.read(job)  # A store may renew a lapsed lease until somebody has seen the lapse.
-        self._agree(lambda it: it.renew(job, b"[%d,9,null,null]" % done))
+    @rule(job=jobs, progress=_PROGRESS, attempt=_ATTEMPTS, lease=_mostly(LEASE, 0.0))
+    def renew(self, job: Claim, progress: bytes, attempt: int, lease: float) -> None:
+        self.read(job)  # Stores may differ in which steps see a lapse.
+        self._agree(lambda it: it.renew(job, progress, attempt, lease))
+
+    @rule(job=jobs, attempt=_ATTEMPTS, taker=_HOLDERS)
+    def take_over(self, job: Claim, attempt: int, taker: str) -> None:
+        self._agree(Driver.lapsed)
+        self._agree(lambda it: it.take_over(job, attempt, taker))
+
+    @rule(job=jobs, blob=st.sampled_from(Blob), offset=st.integers(0, 2), attempt=_ATTEMPTS)
+    def append(self, job: Claim, blob: Blob, offset: int, attempt: int) -> None:
+        self._agree(lambda it: it.append(job, blob, offset, [b"\0%d" % attempt, b""], attempt))
+
+    @rule(job=jobs, blob=st.sampled_from(Blob), offset=st.integers(0, 2))
+    def read_blob(self, job: Claim, blob: Blob, offset: int) -> None:
+        self._agree(lambda it: it.pieces(job, blob, offset, 3))
 
     @rule(job=jobs)
-    def request_stop(self, job: Record) -> None:
+    def request_stop(self, job: Claim) -> None:
         self._agree(lambda it: it.request_stop(job))
+        self.renew(job, b"", 1, LEASE)
 
     @rule(job=jobs)
-    def withdraw(self, job: Record) -> None:
-        self._withdrawn.add(job.id)
+    def withdraw(self, job: Claim) -> None:
         self._agree(lambda it: it.withdraw(job))
 
-    @rule(account=_ACCOUNTS, credential=st.sampled_from([None, "a"]))
-    def list_jobs(self, account: str, credential: str | None) -> None:
-        self._agree(lambda it: it.listed(account, credential))
+    @rule(account=_ACCOUNTS, owner=st.sampled_from([None, "a"]))
+    def list_jobs(self, account: str, owner: str | None) -> None:
+        self._agree(lambda it: it.listed(account, owner))
 
-    @rule(number=st.integers(0, len(_RATES) - 1), cost=st.integers(1, 2), times=st.integers(1, 4))
-    def take(self, number: int, cost: int, times: int) -> None:
+    @rule(
+        rates=st.lists(st.sampled_from(_RATES), min_size=1, max_size=3, unique=True),
+        cost=st.integers(1, 2),
+        times=st.integers(1, 4),
+    )
+    def take(self, rates: list[Rate], cost: int, times: int) -> None:
         for _ in range(times):
-            self._agree(lambda it: it.take(_RATES[number], cost=cost, limit=str(number)))
+            self._agree(lambda it: it.take_all(rates, cost=cost))
 
     @rule(holder=_HOLDERS, release=_HOLDERS)
     def use_pool(self, holder: str, release: str) -> None:

@@ -10,11 +10,13 @@ from hypothesis.stateful import run_state_machine_as_test
 from msgspec.structs import replace
 
 from longrun.core.account_lru import Allowance
+from longrun.core.claim import Admission
 from longrun.core.job_state import State
-from longrun.core.record import Record
+from longrun.core.outcome import Blob, InBlob
+from longrun.core.stored_job import Snapshot, Verdict
 from longrun.core.token_bucket import Rate
-from longrun.stores.protocol import Refusal, Store
-from longrun.testing.conformance.driver import KEEP, LEASE, REMEMBER, Driver, new_job
+from longrun.stores.protocol import Store
+from longrun.testing.conformance.driver import KEEP, LEASE, REMEMBER, Driver, new_claim
 from longrun.testing.conformance.machine import SameAsMemory
 
 _KEY = "order-2027"
@@ -34,103 +36,146 @@ class StoreConformance:
 
     def test_a_key_finds_its_job_and_then_its_answer(self, store: Store) -> None:
         with Driver(store) as it:
-            first = it.start(new_job(_KEY))
-            assert it.claimed(new_job(_KEY), cap=1, may_start=False).id == first.id
+            first = it.start(new_claim(_KEY))
+            assert it.found(new_claim(_KEY), cap=1, has_room=False).claim.id == first.id
             it.finish(first, b"\x00\xff")
-            answer = it.claimed(new_job(_KEY)).answer
+            answer = it.found(new_claim(_KEY)).answer
             assert answer is not None
-            assert (answer.status, answer.reason, answer.body[:]) == (200, "Fine", b"\x00\xff")
-            assert answer.headers == [(b"link", b"<\xff>"), (b"Link", b"<b>")]
-            misuse = it.claimed(new_job(_KEY, request="1"))
-            assert (misuse.id, misuse.answer) == (first.id, None)
+            assert (answer.status, answer.reason, answer.body) == (200, "Fine", b"\x00\xff")
+            assert answer.headers == [(b"link", b"<\xff\0>"), (b"Link", b"<b>")]
+            misuse = it.found(new_claim(_KEY, sameness="1"))
+            assert (misuse.claim.id, misuse.answer) == (first.id, None)
 
     def test_a_step_sent_twice_acts_once(self, store: Store) -> None:
         with Driver(store, Allowance(answers=2)) as it:
-            older, job = it.complete(new_job()), it.start(new_job(credential=""))
-            assert it.claimed(job, cap=1).id == job.id
+            older, job = it.complete(new_claim()), it.start(new_claim(owner=""))
+            it.start(job, cap=1)
             assert [it.finish(job, b"first"), it.finish(job, b"second")] == [0, 0]
             assert [it.body(older), it.body(job)] == [b"done", b"first"]
-            assert [it.hold("a", slots=1), it.hold("a", slots=1)] == [True, True]
+            assert [it.hold("a", size=1), it.hold("a", size=1)] == [True, True]
 
     def test_racing_claims_start_one_job_and_keep_to_the_cap(self, store: Store) -> None:
         with Driver(store, real_time=True) as it, ThreadPoolExecutor(16) as threads:
-            same = threads.map(it.claimed, [new_job(_KEY, kind="same") for _ in range(48)])
-            assert len({job.id for job in same}) == 1
-            others = [new_job(f"key-{number:04}") for number in range(48)]
+            same = list(threads.map(it.claim, [new_claim(_KEY, kind="same") for _ in range(48)]))
+            assert same.count(Admission.STARTED) == 1
+            assert len({job.claim.id for job in same if isinstance(job, Snapshot)}) == 1
+            others = [new_claim(f"key-{number:04}") for number in range(48)]
             outcomes = list(threads.map(lambda job: it.claim(job, cap=3), others))
-            assert sum(isinstance(outcome, Record) for outcome in outcomes) == 3
+            assert outcomes.count(Admission.STARTED) == 3
 
     def test_a_refused_claim_leaves_its_key_free(self, store: Store) -> None:
         with Driver(store) as it:
-            it.start(new_job(credential=""))
-            assert it.claim(new_job(_KEY), cap=1, may_start=False) is Refusal.ACCOUNT_FULL
-            assert it.claim(new_job(_KEY), may_start=False) is Refusal.NO_ROOM
-            it.start(new_job(_KEY))
+            it.start(new_claim(owner=""))
+            assert it.claim(new_claim(_KEY), cap=1, has_room=False) is Admission.ACCOUNT_FULL
+            assert it.claim(new_claim(_KEY), has_room=False) is Admission.NO_ROOM
+            it.start(new_claim(_KEY))
 
     def test_a_keyless_request_joins_only_its_own_running_twin(self, store: Store) -> None:
         with Driver(store) as it:
-            first = it.start(new_job(_KEY))
-            assert it.claimed(new_job()).id == first.id
-            for stranger in (new_job(credential="b"), new_job(request="1"), new_job(credential="")):
-                it.start(stranger)
-            it.start(new_job(credential=""))
+            first = it.start(new_claim(_KEY))
+            assert it.found(new_claim(fingerprint="1")).claim.id == first.id
+            for stranger in ({"owner": "b"}, {"twin": "1"}, {"kind": "other"}, {"owner": ""}):
+                it.start(new_claim(**stranger))  # type: ignore[arg-type]
+            it.start(new_claim(owner=""))
             it.finish(first)
-            it.start(new_job())
+            it.start(new_claim())
 
     def test_accounts_and_namespaces_see_nothing_of_each_other(self, store: Store) -> None:
         with Driver(store) as it, Driver(store) as neighbour:
-            job = it.start(new_job(_KEY))
+            job = it.start(new_claim(_KEY))
             assert it.read(replace(job, account="other")) is None
             assert neighbour.read(job) is None
-            it.start(new_job(_KEY, account="{other}: ü"))
+            it.start(new_claim(_KEY, account="{other}: ü"))
             assert (it.accounts(), neighbour.accounts()) == (["acme", "{other}: ü"], [])
-            neighbour.start(new_job(_KEY))
+            assert it.namespace in it.namespaces() and neighbour.namespace not in it.namespaces()
+            neighbour.start(new_claim(_KEY))
             rate = Rate(1, 60, 1)
             assert [side.take(rate).allowed for side in (it, neighbour, it)] == [True, True, False]
 
     def test_a_key_is_freed_by_its_answer_or_by_withdrawal(self, store: Store) -> None:
         with Driver(store) as it:
-            refused = it.start(new_job(_KEY))
+            refused = it.start(new_claim(_KEY))
             it.finish(refused, b"later", State.FAILED, frees_key=True)
-            withdrawn = it.start(new_job(_KEY))
+            withdrawn = it.start(new_claim(_KEY))
             it.withdraw(withdrawn)
-            assert it.claimed(new_job(_KEY), cap=1).id not in (refused.id, withdrawn.id)
+            it.start(new_claim(_KEY), cap=1)
             assert (it.body(refused), it.read(withdrawn)) == (b"later", None)
+
+    def test_a_claim_that_arrives_after_its_withdrawal_starts_nothing(self, store: Store) -> None:
+        with Driver(store) as it:
+            for job in (new_claim(_KEY), it.start(new_claim(_KEY))):
+                it.withdraw(job)
+                assert it.claim(job) is Admission.NO_ROOM
+            it.start(new_claim(_KEY))
+
+    def test_only_a_cancellable_job_is_told_to_stop(self, store: Store) -> None:
+        with Driver(store) as it:
+            for cancellable, verdict in [(True, Verdict.STOP), (False, Verdict.GO_ON)]:
+                job = it.start(new_claim(twin="", cancellable=cancellable))
+                it.request_stop(job)
+                assert it.renew(job) is verdict
+
+    def test_a_write_to_an_unknown_job_says_so(self, store: Store) -> None:
+        with Driver(store) as it:
+            job = new_claim()
+            verdicts = {it.renew(job), it.finish(job), it.append(job, Blob.STEPS, 0, [b"a"])}
+            assert (verdicts, it.read(job)) == ({Verdict.UNKNOWN}, None)
+
+    def test_one_taker_gets_a_lapsed_job_and_its_last_attempt_is_fenced(self, store: Store) -> None:
+        with Driver(store) as it:
+            job = it.start(new_claim(_KEY, resume_within=60))
+            it.start(new_claim(account="other"))
+            it.append(job, Blob.STEPS, 0, [b"first"])
+            assert (it.lapsed(), it.take_over(job, 1, "a")) == ({}, False)
+            it.elapsed += LEASE
+            assert (it.lapsed(), it.state(job)) == ({job.id: 1}, State.RUNNING)
+            assert it.claim(new_claim("another"), cap=1) is Admission.ACCOUNT_FULL
+            assert [it.take_over(job, 1, taker) for taker in "aba"] == [True, False, True]
+            late = {it.renew(job), it.finish(job), it.append(job, Blob.STEPS, 1, [b"late"])}
+            assert (late, it.pieces(job, Blob.STEPS), it.lapsed()) == (
+                {Verdict.LOST},
+                [b"first"],
+                {},
+            )
+            it.renew(job, attempt=2, lease=0)
+            assert it.lapsed() == {job.id: 2}
+            it.elapsed += 60
+            assert (it.lapsed(), it.state(job)) == ({}, State.INTERRUPTED)
 
     def test_an_answer_expires_and_then_its_key_is_forgotten(self, store: Store) -> None:
         with Driver(store) as it:
-            job = it.complete(new_job(_KEY))
+            job = it.complete(new_claim(_KEY))
             it.elapsed = KEEP - 0.5
             assert it.body(job) == b"done"
             it.elapsed = KEEP
             assert (it.state(job), it.body(job), it.listed()) == (State.EXPIRED, None, [])
             it.elapsed = KEEP + REMEMBER - 0.5
-            assert it.claimed(new_job(_KEY)).id == job.id
+            assert it.found(new_claim(_KEY)).claim.id == job.id
             it.elapsed = KEEP + REMEMBER
             assert it.read(job) is None
-            it.start(new_job(_KEY))
+            it.start(new_claim(_KEY))
 
     def test_a_lapsed_lease_frees_the_slot_once_and_a_late_answer_wins(self, store: Store) -> None:
         with Driver(store) as it:
-            paused = it.start(new_job(_KEY))
+            paused = it.start(new_claim(_KEY))
             it.elapsed += LEASE - 1
             it.renew(paused)
             it.elapsed += LEASE - 1
-            assert it.claim(new_job("key-early"), cap=1) is Refusal.ACCOUNT_FULL
+            assert it.claim(new_claim("key-early"), cap=1) is Admission.ACCOUNT_FULL
             it.elapsed += 1
-            it.claimed(new_job("key-in-time"), cap=1)
+            it.start(new_claim("key-in-time"), cap=1)
             it.renew(paused)
-            assert it.claimed(new_job(_KEY)).state is State.INTERRUPTED
+            assert it.found(new_claim(_KEY)).state is State.INTERRUPTED
             it.finish(paused)
             assert it.body(paused) == b"done"
-            assert it.claim(new_job("key-one-more"), cap=1) is Refusal.ACCOUNT_FULL
+            assert it.claim(new_claim("key-one-more"), cap=1) is Admission.ACCOUNT_FULL
 
     def test_a_job_that_lapsed_but_lives_can_answer_however_late(self, store: Store) -> None:
         with Driver(store) as it:
-            job = it.start(new_job(_KEY))
+            job = it.start(new_claim(_KEY))
             it.elapsed += LEASE
             for _ in range(20):
-                assert it.claimed(new_job(_KEY)).state is State.INTERRUPTED
+                assert it.found(new_claim(_KEY)).state is State.INTERRUPTED
                 it.renew(job)
                 it.elapsed += KEEP / 4
             it.finish(job)
@@ -139,47 +184,57 @@ class StoreConformance:
     def test_one_answer_too_many_evicts_the_least_recently_used(self, store: Store) -> None:
         for refresh_on_use in (True, False):
             with Driver(store, Allowance(answers=2, refresh_on_use=refresh_on_use)) as it:
-                first, second = it.complete(new_job()), it.complete(new_job())
+                first, second = it.complete(new_claim()), it.complete(new_claim())
                 it.read(first)
-                assert it.finish(it.start(new_job())) == 1
+                assert it.finish(it.start(new_claim())) == 1
                 gone, kept = (second, first) if refresh_on_use else (first, second)
                 assert (it.state(gone), it.state(kept)) == (State.EXPIRED, State.COMPLETED)
 
-    def test_a_large_body_comes_back_whole_and_counts_in_full(self, store: Store) -> None:
-        body = os.urandom(2_500_000)
+    def test_a_large_body_comes_back_from_any_piece_and_counts_in_full(self, store: Store) -> None:
+        pieces, size = [os.urandom(1 << 20), os.urandom(1 << 20), b"end"], InBlob((2 << 20) + 3)
         with Driver(store, Allowance(size=3_000_000)) as it:
-            first = it.complete(new_job(), body)
-            assert it.body(first) == body
-            it.complete(new_job(), body)
-            assert it.state(first) is State.EXPIRED
+            first = it.start(new_claim())
+            it.append(first, Blob.REQUEST, 0, [b"sealed"])
+            it.append(first, Blob.ANSWER, 0, pieces[:2])
+            it.append(first, Blob.ANSWER, 2, pieces[2:])
+            it.finish(first, size)
+            assert (it.body(first), it.pieces(first, Blob.REQUEST)) == (size, [])
+            assert it.pieces(first, Blob.ANSWER) == pieces
+            assert it.pieces(first, Blob.ANSWER, 1, most=1) == pieces[1:2]
+            it.finish(it.start(new_claim()), size)
+            assert (it.state(first), it.pieces(first, Blob.ANSWER)) == (State.EXPIRED, [])
 
     def test_a_list_pages_from_the_newest(self, store: Store) -> None:
         with Driver(store) as it:
-            ids = [it.complete(new_job(credential="ab"[number % 2])).id for number in range(7)]
+            ids = [it.complete(new_claim(owner="ab"[number % 2])).id for number in range(7)]
             assert it.listed() == ids[::-1]
-            assert it.listed(credential="b") == ids[1::2][::-1]
+            assert it.listed(owner="b") == ids[1::2][::-1]
 
-    def test_another_session_hears_of_a_stop_and_of_an_end(self, store: Store) -> None:
+    def test_another_session_hears_of_a_stop_a_piece_and_an_end(self, store: Store) -> None:
         with (
             Driver(store, real_time=True) as owner,
             Driver(store, namespace=owner.namespace, real_time=True) as other,
         ):
-            job, news = owner.start(new_job()), threading.Semaphore(0)
-            owner.session.watch(job.id, news.release)
+            job, news = owner.start(new_claim()), threading.Semaphore(0)
+            owner.session.news.watch(job.id, news.release)
             other.request_stop(job)
             assert news.acquire(timeout=10)
-            assert owner.renew(job, b"[1,2,null,null]")
-            owner.session.unwatch(job.id, news.release)
+            assert owner.renew(job, b"[1,2,null,null]") is Verdict.STOP
+            owner.session.news.unwatch(job.id, news.release)
 
             news = threading.Semaphore(0)
-            other.session.watch(job.id, news.release)
-            assert other.claimed(job).progress == b"[1,2,null,null]"
+            other.session.news.watch(job.id, news.release)
+            assert other.found(new_claim()).progress == b"[1,2,null,null]"
             assert other.state(job) is State.RUNNING
-            while news.acquire(timeout=0.2):  # Needless calls are allowed.
-                pass
-            owner.finish(job, state=State.CANCELLED)
-            assert news.acquire(timeout=10)
-            other.session.unwatch(job.id, news.release)
+            for step in (
+                lambda: owner.append(job, Blob.ANSWER, 0, [b"a"]),
+                lambda: owner.finish(job),
+            ):
+                while news.acquire(timeout=0.2):  # Needless calls are allowed.
+                    pass
+                step()
+                assert news.acquire(timeout=10)
+            other.session.news.unwatch(job.id, news.release)
 
     def test_a_bucket_refills_and_survives_a_clock_that_steps_back(self, store: Store) -> None:
         with Driver(store) as it:
@@ -190,6 +245,13 @@ class StoreConformance:
             assert not it.take(rate).allowed
             it.elapsed += 30
             assert it.take(rate).allowed
+
+    def test_draws_stop_at_the_first_refusal(self, store: Store) -> None:
+        with Driver(store) as it:
+            broad, tight, last = rates = [Rate(9, 60, 9), Rate(1, 60, 1), Rate(5, 60, 5)]
+            assert [decision.remaining for decision in it.take_all(rates)] == [8, 0, 4]
+            assert [decision.allowed for decision in it.take_all(rates)] == [True, False]
+            assert [it.take(rate).remaining for rate in (broad, tight, last)] == [6, 0, 3]
 
     def test_a_pool_takes_back_slots_that_are_released_or_lapse(self, store: Store) -> None:
         with Driver(store) as it:

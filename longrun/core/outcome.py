@@ -1,0 +1,55 @@
+"""How a job's work ended."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Protocol
+
+from msgspec import Struct
+
+from longrun.core.job_state import State
+
+Header = tuple[bytes, bytes]
+
+# A larger body is never whole in memory: it moves in pieces of this size.
+PIECE_BYTES = 1 << 20
+
+
+class Blob(IntEnum):
+    """A job's sequences of pieces. The values are part of the stored format."""
+
+    ANSWER = 0
+    REQUEST = 1
+    STEPS = 2
+    NOTES = 3
+
+
+class Body(Protocol):
+    """`bytes`, or a file that reads like them."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, span: slice, /) -> bytes: ...
+
+
+class InBlob(Struct, frozen=True, gc=False):
+    """Stands for a body that lies in its job's `Blob.ANSWER`, in pieces of `PIECE_BYTES`."""
+
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+
+class Answer(Struct, frozen=True, gc=False):
+    """What a job produced. In a store, its body is `bytes` or `InBlob`."""
+
+    status: int
+    headers: Sequence[Header]
+    body: Body | InBlob
+    reason: str = ""
+
+
+class Outcome(Struct, frozen=True, gc=False):
+    state: State
+    answer: Answer | None = None
+    frees_key: bool = False
+    progress: bytes = b""
