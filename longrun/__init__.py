@@ -19,9 +19,6 @@ from longrun.core.errors import (
 from longrun.core.job_state import Status
 from longrun.core.policy import Capacity, Kind, Limit
 from longrun.core.token_bucket import Decision
-from longrun.engine.job import Job
-from longrun.engine.jobs import AsyncJobs, Jobs
-from longrun.engine.limiter import AsyncLimiter, Limiter
 from longrun.engine.progress import Progress
 from longrun.engine.run import CurrentJob, current_job, progress
 from longrun.engine.settings import JobSettings
@@ -29,6 +26,9 @@ from longrun.http.identity import api_key_header, bearer_token, single_account
 from longrun.http.request import Request
 from longrun.http.routes import HandlerAnswer, Route
 from longrun.http.service import Longrun
+from longrun.standalone.job_view import Job
+from longrun.standalone.limiters import AsyncLimiter, Limiter
+from longrun.standalone.services import AsyncJobs, Jobs
 
 __all__ = [
     "AsyncJobs",

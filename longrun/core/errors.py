@@ -67,6 +67,10 @@ class ResultTooLarge(LongrunError):
     """An answer is larger than longrun may keep."""
 
 
+class AnswerGone(LongrunError):
+    """A large answer expired, or was evicted, while it was being read."""
+
+
 class StoreUnavailable(LongrunError):
     """The store did not answer in time, or could not do what was asked."""
 

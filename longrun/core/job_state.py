@@ -67,6 +67,16 @@ STATUS_OF: dict[State, Status] = {
     State.EXPIRED: Status.EXPIRED,
 }
 
+WHY_NO_ANSWER = {
+    State.RUNNING: "The job is still running.",
+    State.CRASHED: "The job raised an error before its answer was whole. It may be partly done.",
+    State.TOO_LARGE: "The job ran, but its answer is too large to keep. Ask for less at a time.",
+    State.TIMED_OUT: "The job was stopped at its time limit. It may be partly done.",
+    State.CANCELLED: "The job was cancelled. It may be partly done.",
+    State.INTERRUPTED: "The process that ran the job died or was stopped. It may be partly done.",
+    State.EXPIRED: "The job has ended, and its answer is no longer kept.",
+}
+
 # Python 3.11 takes 40 ns to find a member on its enum, and these are tested on every request.
 RUNNING = State.RUNNING
 COMPLETED = State.COMPLETED

@@ -8,15 +8,16 @@ from longrun.core.caller import Caller
 from longrun.core.checks import Duration
 from longrun.core.errors import ConfigError
 from longrun.core.patterns import Pattern, parse_patterns
-from longrun.core.rates import parse_rate
-from longrun.core.token_bucket import Rate
+from longrun.core.rates import parse_rates
+from longrun.core.token_bucket import Draw, Rate
 
 
 class Kind:
     """A class of jobs that share a cap and a lifetime.
 
     Args:
-        max_running: How many an account may run at once, over all processes.
+        max_running: How many an account may run at once, over all processes. Each may hold a
+            database connection.
         keep: How long an answer is kept after its job ends.
         remember: How much longer the job and its key are known. After that, the key runs again.
         cancellable: Whether callers may stop a job. Leave it off where half the work does harm.
@@ -27,7 +28,7 @@ class Kind:
         self,
         name: str,
         *,
-        max_running: int = 100,
+        max_running: int = 10,
         keep: Duration = 3600,
         remember: Duration = 86400,
         cancellable: bool = False,
@@ -87,31 +88,41 @@ class Limit:
         self.burst = None if burst is None else checks.count("burst", burst)
         self.refill = checks.choice("refill", refill, "smooth", "window")
         self.cost = checks.count("cost", cost)
-        self.fixed_rate = None if callable(rate) else self._parse(rate)
+        self._rates = () if callable(rate) else self._parse(rate)
+        self.fixed_rate = self._rates[-1] if self._rates else None  # Of several, the slowest.
         self.needs_caller = callable(rate) or self.per in ("credential", "account")
         if name is not None:
             self.name = checks.name("a Limit's name", name)
         elif self.fixed_rate is None or callable(per):
             raise ConfigError("a Limit whose rate or per is a function needs name='...' as well")
         else:
-            count, period = self.fixed_rate.count, self.fixed_rate.period
-            self.name = f"{count}/{period:.12g}s per {self.per}{_on(self.on)}"
+            self.name = f"{', '.join(map(_words_for, self._rates))} per {self.per}{_on(self.on)}"
 
     def __repr__(self) -> str:
         return f"<Limit {self.name}>"
 
-    def rate_for(self, caller: Caller | None) -> Rate | None:
+    def rates_for(self, caller: Caller | None) -> tuple[Rate, ...]:
+        """From the fastest to the slowest; none where the limit is skipped."""
         if not callable(self.rate):
-            return self.fixed_rate
+            return self._rates
         chosen = self.rate(caller)
-        return None if chosen is None else self._parse(chosen)
+        return () if chosen is None else self._parse(chosen)
 
-    def _parse(self, text: object) -> Rate:
-        if not isinstance(text, str):
-            raise ConfigError(f"rate must be text such as '5/minute', not {text!r}")
-        rate = parse_rate(text, self.burst, window=self.refill == "window")
-        check_cost(self.cost, rate)
-        return rate
+    def draws(self, subject: str, caller: Caller | None, cost: int | None = None) -> list[Draw]:
+        """What one request takes from the subject's buckets."""
+        rates = self._rates or self.rates_for(caller)
+        if cost is None:
+            cost = self.cost
+        else:
+            _check_cost(cost, rates)
+        if len(rates) == 1:
+            return [(self.name, subject, rates[0], cost)]
+        return [(f"{self.name}\t{rate.period:.12g}", subject, rate, cost) for rate in rates]
+
+    def _parse(self, given: object) -> tuple[Rate, ...]:
+        rates = parse_rates(given, self.burst, window=self.refill == "window")
+        _check_cost(self.cost, rates)
+        return tuple(sorted(rates, key=lambda rate: (-rate.per_second, -rate.size)))
 
 
 class Capacity:
@@ -142,12 +153,18 @@ class Capacity:
         return f"<Capacity of {self.slots}: {self.name}>"
 
 
-def check_cost(cost: object, rate: Rate) -> None:
-    if checks.count("cost", cost) > rate.size:
-        raise ConfigError(
-            f"cost={cost} could never be paid from a bucket of {rate.size}: "
-            "lower the cost, or raise the rate or burst"
-        )
+def _check_cost(cost: object, rates: tuple[Rate, ...]) -> None:
+    tokens = checks.count("cost", cost)
+    for rate in rates:
+        if tokens > rate.size:
+            raise ConfigError(
+                f"cost={cost} could never be paid from a bucket of {rate.size}: "
+                "lower the cost, or raise the rate or burst"
+            )
+
+
+def _words_for(rate: Rate) -> str:
+    return f"{rate.count}/{rate.period:.12g}s"
 
 
 def _some_patterns(on: object) -> tuple[Pattern, ...]:

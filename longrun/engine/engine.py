@@ -1,175 +1,223 @@
-"""Decides whether a request starts a job, repeats one, or is refused."""
+"""The engine's one face: it decides whether a request starts a job, repeats one, or is refused."""
 
-import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from longrun.core.claim import STARTED, Admission, Claim
 from longrun.core.errors import (
-    CapacityBusy,
-    JobNotCancellable,
-    KeyReused,
-    ServerBusy,
-    StoreMisconfigured,
+    AccountBusy, CapacityBusy, JobNotCancellable, KeyReused, ServerBusy, StoreMisconfigured,
     StoreUnavailable,
 )
-from longrun.core.idempotency import is_repeat
-from longrun.core.job_state import FORGOTTEN, RUNNING, State
+from longrun.core.job_state import INTERRUPTED, RUNNING, State
+from longrun.core.outcome import Outcome
 from longrun.core.policy import Capacity, Kind
-from longrun.core.record import Record
-from longrun.engine.backlog import Backlog
+from longrun.core.stored_job import Snapshot
+from longrun.engine.bodies import download
 from longrun.engine.events import JobRepeated, Refused
 from longrun.engine.leases import Leases
+from longrun.engine.outages import Backlog, OutageLog
 from longrun.engine.pools import Pools
-from longrun.engine.run import Run
-from longrun.engine.runner import Runner, Work
+from longrun.engine.roster import Roster
+from longrun.engine.run import Run, Work, threads_of_current_job
+from longrun.engine.runner import Runner
 from longrun.engine.settings import Settings
 from longrun.engine.shutdown import Shutdown
-from longrun.engine.stopping import stop
-from longrun.engine.tokens import Tokens
+from longrun.engine.tokens import take_through_outages
 from longrun.engine.waiter import Waiter
 from longrun.runtime.base import Runtime
-from longrun.stores.memory import MemorySession
-from longrun.stores.protocol import Refusal, Store
+from longrun.runtime.exit import call_at_exit
+from longrun.runtime.timers import REAL_TIMERS
+from longrun.runtime.workers import WORKERS
+from longrun.stores.protocol import Renewal, Slot, Store
 from longrun.stores.urls import open_store
 
 _RETRY_WHEN_ACCOUNT_FULL = 30
 _RETRY_WHEN_SERVER_BUSY = 10
-
-
-def new_job(
-    kind: Kind, account: str, key: str, fingerprint: str, route: str = "", credential: str = ""
-) -> Record:
-    return Record(
-        os.urandom(16).hex(), account, kind.name, route, credential, key, fingerprint,
-        kind.cancellable, kind.keep, kind.remember,
-    )  # fmt: skip
+_SAME_REQUEST = 32  # How much of `Claim.sameness` stands for all but the headers.
 
 
 class Engine:
     """One process's share of a service: its jobs, slots and limits on one store."""
 
     def __init__(self, store: str | Store, settings: Settings) -> None:
-        self.settings = settings
-        self.clock = settings.terms.clock
-        self.emit = settings.emit
-        self._half_a_lease = settings.terms.lease / 2
-        store = open_store(store)
-        self.session = store.open(settings.terms)
-        self.serves_one_process = isinstance(self.session, MemorySession)
-        self.backlog = Backlog(self.clock.real, self.emit)
-        self.leases = Leases(store, self.session, settings.terms, self.backlog)
-        self.tokens = Tokens(self.session, self.clock, self.backlog)
-        self.pools = Pools(self.session, self.leases, self.backlog, self.emit)
-        self.runner = Runner(self.session, self.leases, self.pools, self.backlog, settings)
-        self.waiter = Waiter(self.session, self.leases, self.clock)
-        self.shutdown = Shutdown(self.session, self.leases, self.runner, self.backlog, settings)
+        terms, emit = settings.terms, settings.emit
+        open_session = partial(open_store(store).open, terms)
+        session = self._session = open_session()
+        outages = OutageLog(terms.clock.real, emit)
+        backlog = self._backlog = Backlog(terms.clock.real, outages)
+        roster = self._roster = Roster(settings.max_jobs)
+        pools = self._pools = Pools(session.slots, backlog, outages, emit)
+        runner = self._runner = Runner(session, roster, pools, backlog, settings)
+        waiter = self._waiter = Waiter(session, roster, terms.clock)
+        self._leases = Leases(session, open_session, terms, roster, runner, pools, outages)
+        self._shutdown = Shutdown(roster, runner, waiter, backlog, settings)
+        self._store = session.jobs
+        self._lease = terms.lease
+        self._linger = self._drain = settings.drain
+        if terms.clock.real is REAL_TIMERS:  # A simulation's clock has stopped by then.
+            call_at_exit(self._shutdown.drain_at_exit)
+
+        self.clock = terms.clock
+        self.emit = emit
+        self.is_shared = session.is_shared
+        self.take = take_through_outages(session.buckets, terms.clock, outages)
+        self.release = pools.release
+        self.end = runner.end
+        self.read = waiter.read
+        self.wait_for_new_job = waiter.for_new_job
+        self.wait_for_job = waiter.for_job
+        self.read_body = partial(download, session.jobs)
+        self.accounts = session.jobs.accounts
+        self.namespaces = session.jobs.namespaces
+        self.note_outage = outages.note
+        self.drain_on_stop_signal = self._shutdown.listen
 
     async def submit(
         self,
         runtime: Runtime,
-        job: Record,
+        claim: Claim,
         kind: Kind,
         work: Work,
         pools: Sequence[Capacity] = (),
         trace: Mapping[str, str] | None = None,
-    ) -> Run | Record:
-        """Start `job` and return its run, or return the earlier job that it repeats."""
-        runner = self.runner
-        may_start, asked_at = runner.has_room(), self.clock.real.now()
+    ) -> Run | Snapshot:
+        """Start a job and return its run, or return the earlier job that it repeats."""
+        if holder := self._roster.holder_of_key(claim):  # Whatever the store may have forgotten.
+            holder.renew_soon()
+            return self._repeat(claim, holder.snapshot())
+        clock, has_room = self.clock, self._roster.has_room(claim.account)
+        asked_at = clock.real.now()
         try:
-            claimed = await self.session.claim(runtime, job, kind.max_running, may_start)
+            found = await self._store.claim(runtime, claim, kind.max_running, has_room)
         except BaseException as error:
-            if may_start and getattr(error, "may_have_landed", True):
-                job.state = FORGOTTEN
-                self.backlog.add(partial(self.session.withdraw, job=job))
+            if has_room and getattr(error, "may_have_landed", True):
+                self._backlog.add(partial(self._store.withdraw, claim=claim))
             raise
-        if isinstance(claimed, Refusal):
-            raise self._refuse(claimed, kind)
-        if claimed.id != job.id:
-            return self._repeat(job, claimed)
+        if found is not STARTED:
+            if isinstance(found, Admission):
+                raise self._refusal(found, kind)
+            if found.claim.id != claim.id:
+                return self._repeat(claim, self._waiter.freshen(found))
 
-        job.started_at = claimed.started_at
-        run = Run(
-            runtime, job, kind, self.clock.waits.now(), runner.note_progress, runtime.suspends
-        )
+        slots: Sequence[Slot] = ()
         try:
             if pools:
-                run.slots = await self.pools.hold(runtime, pools)
-            holds_lease = claimed.state is RUNNING
-            if self.clock.real.now() - asked_at > self._half_a_lease:
-                holds_lease = await self._renew_claim(runtime, job)
-            if not holds_lease or not runner.start(run, work, trace):
-                raise self._refuse(Refusal.NO_ROOM, kind)
+                slots = await self.hold(runtime, pools)
+            if clock.real.now() - asked_at > self._lease / 2 and not await self._renew(runtime, claim):
+                found = Admission.NO_ROOM
+            run = Run(runtime, claim, work, clock, self._leases.renew_soon, clock.waits.now(), slots)
+            self._leases.keep_alive()
+            if found is not STARTED or not self._runner.start(run, kind, work, trace, self._linger):
+                raise self._refusal(Admission.NO_ROOM, kind)
         except BaseException:
-            job.state = FORGOTTEN
             try:
-                await self.backlog.insist(runtime, partial(self.session.withdraw, job=job))
+                await self._backlog.insist(runtime, partial(self._store.withdraw, claim=claim))
             finally:
-                await self.pools.release(runtime, run.slots)
+                await self.release(runtime, slots)
             raise
-        if not self.shutdown.is_arranged:
-            self.shutdown.arrange_for_exit()
         return run
 
-    async def fetch(
-        self, runtime: Runtime, account: str, job_id: str, deadline: float, cancel: bool = False
-    ) -> Record | None:
-        """A job, once it has ended or `deadline` has come. With `cancel`, first ask it to stop."""
-        job = await self.waiter.read(runtime, account, job_id)
-        if job is not None and cancel:
-            await self._cancel(runtime, job)
-        if job is None or job.state is not RUNNING:
-            return job
-        return await self.waiter.for_job(runtime, job, deadline)
+    async def hold(self, runtime: Runtime, pools: Sequence[Capacity]) -> list[Slot]:
+        """Take a slot in every pool, or raise `PoolBusy`. Give them back to `release`."""
+        slots = await self._pools.hold(runtime, pools)
+        self._leases.keep_alive()
+        return slots
 
-    async def open(self, runtime: Runtime) -> None:
-        """Take jobs, even after a close. Raises if the store is set up wrongly, not if away."""
-        self.runner.accepting = True
+    async def cancel(self, runtime: Runtime, job: Snapshot) -> None:
+        claim = job.claim
+        if not claim.cancellable:
+            raise JobNotCancellable(f"Jobs of the kind '{claim.kind}' cannot be cancelled.")
+        if run := self._roster.find(claim.id):
+            run.stop(State.CANCELLED)
+        elif job.state is RUNNING:
+            await self._store.request_stop(runtime, claim.account, claim.id)
+
+    async def list_jobs(
+        self, runtime: Runtime, account: str, owner: str | None, before: int | None, count: int
+    ) -> tuple[list[Snapshot], int | None]:
+        """A page of jobs, newest first, and the `before` of the next page if there is one."""
+        jobs = await self._store.list_jobs(runtime, account, owner, before, count + 1)
+        page = [self._waiter.freshen(job) for job in jobs[:count]]
+        return page, jobs[-2].position if len(jobs) > count else None
+
+    async def open(self, runtime: Runtime, *, for_jobs: bool = True) -> None:
+        """Begin what `close` ends. Raises if the store is set up wrongly, not if it is away."""
+        self._shutdown.reopen()
+        self._linger = 0.0  # A `close` will come before the event loop's end.
         try:
-            await self.session.check(runtime)
+            if for_jobs:
+                runtime.route_threads(threads_of_current_job)  # The app's own may then replace it.
+                await self._store.check(runtime)
         except StoreMisconfigured:
             raise
         except StoreUnavailable as error:
-            self.backlog.report(error)
+            self.note_outage(error)
 
-    async def _renew_claim(self, runtime: Runtime, job: Record) -> bool:
+    async def close(self, runtime: Runtime, *, for_good: bool = True) -> None:
+        """Drain, and let go of threads and connections."""
+        await self._shutdown.drain(runtime)
+        self._leases.close()
+        await runtime.call(self._session.close)
+        WORKERS.retire_idle()
+        REAL_TIMERS.retire_if_idle()
+        self._linger = self._drain
+        if not for_good:
+            self._shutdown.reopen()
+
+    def play_dead(self, *, lapse: bool) -> None:
+        """Drop all that this process holds, as its death would. For tests."""
+        runs, active, slots = self._roster.leased(), self._roster.active(), self._pools.held()
+        for part in (self._roster, self._pools, self._backlog):
+            part.reset()
+        if lapse:
+            self._leases.renew(runs, slots, 0.0)
+        for run in active:
+            run.stop(INTERRUPTED, even_after_its_answer=True)
+            run.conclude(Outcome(INTERRUPTED))
+            run.ended.set()
+
+    def count_held(self) -> int:
+        """The jobs, slots and unsent steps that it holds. For tests."""
+        held = (self._roster.leased(), self._roster.active(), self._pools.held(), self._backlog)
+        return sum(map(len, held))
+
+    async def _renew(self, runtime: Runtime, claim: Claim) -> bool:
         """Nobody renews a job before it starts, so a blocked event loop may have let it lapse."""
-        await self.session.renew(runtime, [job], self.settings.terms.lease)
-        found = await self.session.read(runtime, job.account, job.id)
+        await self._store.renew(runtime, [Renewal(claim, 1, b"")], self._lease)
+        found = await self._store.read(runtime, claim.account, claim.id)
         return found is not None and found.state is RUNNING
 
-    async def _cancel(self, runtime: Runtime, job: Record) -> None:
-        if not job.cancellable:
-            raise JobNotCancellable(f"Jobs of the kind '{job.kind}' cannot be cancelled.")
-        if run := self.leases.runs.get(job.id):
-            stop(run, State.CANCELLED, self.clock.real)
-        elif job.state is RUNNING:
-            await self.session.request_stop(runtime, job.account, job.id)
-
-    def _repeat(self, request: Record, earlier: Record) -> Record:
-        if not is_repeat(request, earlier):
+    def _repeat(self, claim: Claim, earlier: Snapshot) -> Snapshot:
+        first = earlier.claim
+        if claim.repeats(first):
             if self.emit is not None:
-                self.emit(Refused("key_reused", request.kind))
-            raise KeyReused(
-                "This idempotency key was first used for a different request. To get that "
-                "request's answer, send it again with the same arguments: over HTTP that is the "
-                "same host, path, query, body, Content-Type and Accept. A new key starts new work."
-            )
+                self.emit(JobRepeated(first.id, first.kind, first.account))
+            return earlier
         if self.emit is not None:
-            self.emit(JobRepeated(earlier.id, earlier.kind, earlier.account))
-        return self.waiter.freshen(earlier)
+            self.emit(Refused("key_reused", claim.kind))
+        cure = (
+            "Only a header or a cookie differs: one that picks a tenant, or that says who is calling."
+            if claim.sameness[:_SAME_REQUEST] == first.sameness[:_SAME_REQUEST]
+            else "To get that request's answer, send it again with the same arguments: over HTTP "
+            "that is the same host, path, query and body, and headers such as Content-Type and Accept."
+        )
+        raise KeyReused(
+            f"This idempotency key was first used for a different request. {cure} "
+            "A new key starts new work."
+        )
 
-    def _refuse(self, refusal: Refusal, kind: Kind) -> CapacityBusy:
-        account_full = refusal is Refusal.ACCOUNT_FULL
+    def _refusal(self, admission: Admission, kind: Kind) -> CapacityBusy:
+        is_account_full = admission is Admission.ACCOUNT_FULL
         if self.emit is not None:
-            self.emit(Refused("job_capacity" if account_full else "server_busy", kind.name))
-        if account_full:
-            return CapacityBusy(
+            self.emit(Refused("job_capacity" if is_account_full else "server_busy", kind.name))
+        if is_account_full:
+            return AccountBusy(
                 f"This account already runs {kind.max_running} jobs of the kind '{kind.name}'. "
                 "Nothing was started: send the request again when one has ended.",
                 _RETRY_WHEN_ACCOUNT_FULL,
             )
-        cause = "has no room for another job" if self.runner.accepting else "is shutting down"
+        is_open = self._roster.is_open
+        cause = "has no room for another job of this account" if is_open else "is shutting down"
         return ServerBusy(
             f"The service {cause}. Nothing was started: send the request again shortly.",
             _RETRY_WHEN_SERVER_BUSY,

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 
 from longrun.core.errors import StoreUnavailable
-from longrun.core.job_state import RUNNING, State
-from longrun.engine.backlog import Backlog
-from longrun.engine.run import Run, Slot
-from longrun.engine.stopping import stop
+from longrun.core.job_state import State
+from longrun.core.stored_job import Verdict
+from longrun.engine.outages import OutageLog
+from longrun.engine.pools import Pools
+from longrun.engine.roster import Roster
+from longrun.engine.run import Run
+from longrun.engine.runner import Runner
 from longrun.runtime.chore import Chore
 from longrun.runtime.forks import reset_now_and_after_forks
 from longrun.runtime.greenlets import repeat_on_real_thread
 from longrun.runtime.threads import THREADS, run_blocking
-from longrun.stores.protocol import Session, Store, Terms
+from longrun.stores.protocol import Session, Slot, Terms
 
 _RENEWALS_PER_LEASE = 4
 _SHARE_PROGRESS_AFTER = 0.1
@@ -21,35 +23,45 @@ _BATCH = 500
 
 
 class Leases:
-    """A renewal also carries progress out, and a request to stop back."""
+    """A renewal also carries progress out, and the store's verdict back."""
 
-    on_stranded: Callable[[Run], None]  # Ends a run whose event loop has closed under it.
-
-    def __init__(self, store: Store, session: Session, terms: Terms, backlog: Backlog) -> None:
-        self._open_session = partial(store.open, terms)
+    def __init__(
+        self,
+        session: Session,
+        open_session: Callable[[], Session],
+        terms: Terms,
+        roster: Roster,
+        runner: Runner,
+        pools: Pools,
+        outages: OutageLog,
+    ) -> None:
         self._session = session
+        self._open_session = open_session
         self._lease = terms.lease
         self._timers = terms.clock.real
-        self._backlog = backlog
-        self.renewer = Chore(self._timers, terms.lease / _RENEWALS_PER_LEASE, self._renew_all)
+        self._roster = roster
+        self._runner = runner
+        self._pools = pools
+        self._outages = outages
+        self._renewer = Chore(self._timers, terms.lease / _RENEWALS_PER_LEASE, self._renew_all)
         self._messenger = Chore(self._timers, _SHARE_PROGRESS_AFTER, self._renew_due)
         reset_now_and_after_forks(self)
 
     def reset(self) -> None:
-        self.runs: dict[str, Run] = {}  # Until their outcomes are stored.
-        self.slots: dict[Slot, bool] = {}  # Whether the store knows of each.
         self._due: dict[str, Run] = {}
         self._renewed_at: float | None = None
 
     def keep_alive(self) -> None:
-        """Call this after adding a run or a slot."""
+        """Call this as a run or a slot is added. It raises if no thread can be had."""
+        if self._renewer.scheduled:
+            return
         if self._renewed_at is None:
             self._renewed_at = self._timers.now()
             repeat_on_real_thread(self._lease / _RENEWALS_PER_LEASE, self._renew_if_overdue)
-        self.renewer.schedule()
+        self._renewer.schedule()
 
     def renew_soon(self, run: Run) -> None:
-        self._due[run.record.id] = run
+        self._due[run.claim.id] = run
         if not self._messenger.scheduled:
             self._messenger.schedule()
 
@@ -60,39 +72,42 @@ class Leases:
         try:
             for start in range(0, len(runs), _BATCH):
                 batch = runs[start : start + _BATCH]
-                records = [run.save_progress() for run in batch]
-                must_stop = set(run_blocking(session.renew(THREADS, records, lease)))
-                for run in batch:
-                    if run.record.id in must_stop:
-                        stop(run, State.CANCELLED, self._timers)
+                renewing = session.jobs.renew(THREADS, [run.renewal() for run in batch], lease)
+                for run, verdict in zip(batch, run_blocking(renewing), strict=True):
+                    if verdict is Verdict.STOP:
+                        run.stop(State.CANCELLED)
+                    elif verdict is Verdict.LOST:
+                        run.stop(State.INTERRUPTED)
+                    elif verdict is Verdict.UNKNOWN and not run.outcome and session is self._session:
+                        run_blocking(self._runner.restore(THREADS, run))
             if slots:
-                run_blocking(session.renew_slots(THREADS, slots, lease))
+                run_blocking(session.slots.renew(THREADS, slots, lease))
         except StoreUnavailable as error:
-            self._backlog.report(error)
+            self._outages.note(error)
 
     def close(self) -> None:
-        if not self.runs and not self.slots:
-            self.renewer.cancel()
+        if not self._roster.leased() and not self._pools.held():
+            self._renewer.cancel()
             self._messenger.cancel()
 
     def _renew_if_overdue(self) -> None:
-        is_overdue = self._timers.now() - (self._renewed_at or 0.0) > self._lease / 3
-        if is_overdue and (self.runs or self.slots):
+        runs, slots = self._roster.leased(), self._pools.held()
+        if (runs or slots) and self._timers.now() - (self._renewed_at or 0.0) > self._lease / 3:
             # A session of its own, since a greenlet that stands still may be using the other.
             with closing(self._open_session()) as session:
-                self.renew(list(self.runs.values()), list(self.slots), self._lease, session)
+                self.renew(runs, slots, self._lease, session)
 
     def _renew_all(self) -> bool:
         self._renewed_at = self._timers.now()
-        runs = list(self.runs.values())
+        runs, slots = self._roster.leased(), self._pools.held()
         closed = {runtime for runtime in {run.runtime for run in runs} if runtime.closed}
         for run in runs:
-            if run.runtime in closed and run.record.state is RUNNING:
-                self.on_stranded(run)
-        self.renew(runs, list(self.slots), self._lease)
-        return bool(self.runs or self.slots)
+            if run.runtime in closed and run.outcome is None:
+                run_blocking(self._runner.interrupt(run, THREADS))
+        self.renew(runs, slots, self._lease)
+        return bool(self._roster.leased() or self._pools.held())
 
     def _renew_due(self) -> bool:
         due = [self._due.pop(job_id) for job_id in list(self._due)]
-        self.renew([run for run in due if run.record.id in self.runs], [], self._lease)
+        self.renew([run for run in due if self._roster.find(run.claim.id)], [], self._lease)
         return False

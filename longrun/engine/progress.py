@@ -5,6 +5,9 @@ from typing import Any
 
 import msgspec
 
+from longrun.core.job_state import STATUS_OF
+from longrun.core.stored_job import Snapshot
+
 _LONGEST_TEXT = 500
 
 
@@ -24,20 +27,28 @@ class Progress(dict[str, Any]):
         return self.get("label")
 
 
-def encode_progress(done: object, total: object, label: object, phase: object) -> bytes:
-    """Values are cleaned here, since `progress()` must stay cheap and must never fail a job."""
-    if label is None and isinstance(done, str) and _number(done) is None:
-        label = done  # As in `progress("Loading")`.
-    return msgspec.json.encode([_number(done), _number(total), _text(label), _text(phase)])
+class Report(msgspec.Struct):
+    """What a handler last passed to `progress()`."""
+
+    done: object = None
+    total: object = None
+    label: object = None
+    phase: object = None
+
+    def encode(self) -> bytes:
+        """Values are cleaned here, since `progress()` must stay cheap and never fail a job."""
+        done, label = _number(self.done), self.label
+        if label is None and done is None and isinstance(self.done, str):
+            label = self.done  # As in `progress("Loading")`.
+        return msgspec.json.encode([done, _number(self.total), _text(label), _text(self.phase)])
 
 
-def decode_progress(stored: bytes) -> tuple[str, Progress | None]:
-    """The phase, and the progress if any was reported."""
-    if not stored:
-        return "running", None
-    done, total, label, phase = msgspec.json.decode(stored)
+def progress_of(job: Snapshot) -> tuple[str, Progress | None]:
+    """The phase, which is the job's status until one is reported, and the progress if any was."""
+    done, total, label, phase = msgspec.json.decode(job.progress) if job.progress else [None] * 4
     reported = (done, total, label) != (None, None, None)
-    return phase or "running", Progress(done=done, total=total, label=label) if reported else None
+    progress = Progress(done=done, total=total, label=label) if reported else None
+    return phase or STATUS_OF[job.state].value, progress
 
 
 def _number(value: Any) -> float | None:

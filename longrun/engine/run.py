@@ -1,69 +1,163 @@
-"""A job that runs in this process, and what its handler sees of it."""
+"""One attempt at a job in this process, and what its handler sees of it."""
 
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import Context, ContextVar
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct, field
 
+from longrun.core.claim import Claim
 from longrun.core.errors import JobCancelled
-from longrun.core.job_state import RUNNING, State
-from longrun.core.policy import Kind
-from longrun.core.record import Answer, Record
-from longrun.engine.progress import encode_progress
-from longrun.runtime.base import Runtime, Signal
-from longrun.runtime.timers import Timer
+from longrun.core.idempotency import key_as_sent
+from longrun.core.job_state import RUNNING, TRANSITIONS, State
+from longrun.core.outcome import Outcome
+from longrun.core.stored_job import Snapshot
+from longrun.engine.progress import Report
+from longrun.runtime.base import Coro, Runtime, Signal, Task
+from longrun.runtime.clock import Clock
+from longrun.runtime.workers import BoundedWorkers
+from longrun.stores.protocol import Renewal, Slot
 
-Slot = tuple[str, str]  # A pool and the holder of one of its slots.
+_LOOK_EVERY = 0.01
+_MOST_THREADS = 32
+
+
+class Work(Protocol):
+    """What a job does: a request to an app, or a call of a function."""
+
+    def do(self, run: "Run") -> Awaitable[object]:
+        """Do it, and give the outcome to `Engine.end`."""
+
+    def outcome_of(self, error: BaseException) -> Outcome:
+        """How the job ends if `do` raises."""
+
+    def context(self) -> Context | None:
+        """The context variables that it runs with, if not a plain copy of the caller's."""
+
+    def settle_in(self) -> None:
+        """Hear that it did not end at once, and take what slow work needs."""
+
+    def interrupt(self, run: "Run") -> bool:
+        """Cancel it, on its event loop, if that is safe. If it is not, this is asked again."""
 
 
 class Run(Struct, eq=False):
+    """Only its own methods change it. Any thread may call them."""
+
     runtime: Runtime
-    record: Record  # Its state leaves `RUNNING` as soon as the outcome is known.
-    kind: Kind
-    began: float
-    on_progress: Callable[["Run"], None]
-    is_async: bool  # Whether a stop may cancel it, or must wait for its next `progress()`.
-
+    claim: Claim
+    _work: Work | None  # Until its handler has returned.
+    _clock: Clock
+    _on_news: Callable[["Run"], None]  # Has it renewed soon.
+    began: float  # By `clock.waits`.
     slots: Sequence[Slot] = ()
+    attempt: int = 1
+
+    outcome: Outcome | None = None  # As soon as it is known.
     ended: Signal = field(default_factory=Signal)  # The outcome is stored, or cannot be yet.
-    stirred: Signal | None = None  # For a 202 that is held until progress or the end.
-    failure: Answer | None = None  # What to store if the work raises.
-
-    done: object = None
-    total: object = None
-    label: object = None
-    phase: object = None
-    has_reported: bool = False
-    unsaved: bool = False
-
     stop_as: State | None = None  # How it ends if it now stops without an answer.
-    cancel_work: Callable[[], object] | None = None
-    abort: Callable[[], object] | None = None
-    timeout: Timer | None = None
-    wake: Callable[[], object] | None = None  # What the store calls when a stop is asked for.
+    _report: Report | None = None
+    _is_report_shared: bool = True
+    _stirred: Signal | None = None
+    _task: Task | None = None
+    _threads: BoundedWorkers | None = None
 
-    def announce_end(self) -> None:
-        self.ended.set()
-        if self.stirred is not None:
-            self.stirred.set()
+    def start(self, flow: Coro[None], context: Context | None, linger: float) -> None:
+        task = self.runtime.spawn(flow, context, linger)
+        if self._work is not None:
+            self._task = task
 
-    def save_progress(self) -> Record:
-        """Bring the record's progress up to date."""
-        self.unsaved = False  # First, so that a report made meanwhile is saved next time.
-        if self.has_reported:
-            self.record.progress = encode_progress(self.done, self.total, self.label, self.phase)
-        return self.record
+    def settle_in(self) -> None:
+        if work := self._work:
+            work.settle_in()
 
-    def seen_at(self, now: float) -> Record:
+    def leave(self) -> None:
+        """Its task leads back to it, and a cycle would keep its request and answer alive."""
+        self._task = self._work = None
+
+    def note(self, done: object, total: object, label: object, phase: object) -> None:
+        report = self._report
+        if report is None:
+            report = self._report = Report()
+        if done is not None:
+            report.done = done
+        if total is not None:
+            report.total = total
+        if label is not None:
+            report.label = label
+        if phase is not None:
+            report.phase = phase
+        if self._is_report_shared:
+            self._is_report_shared = False
+            if self._stirred is not None:
+                self._stirred.set()
+            self._on_news(self)
+        if self.stop_as is not None:
+            raise JobCancelled
+
+    def first_report(self) -> Signal:
+        stirred = self._stirred = Signal()
+        if self._report is not None:
+            stirred.set()
+        return stirred
+
+    def progress(self) -> bytes:
+        return b"" if self._report is None else self._report.encode()
+
+    def renewal(self) -> Renewal:
+        self._is_report_shared = True  # First, so that a report made meanwhile goes next time.
+        return Renewal(self.claim, self.attempt, self.progress())
+
+    def renew_soon(self) -> None:
+        self._on_news(self)
+
+    def conclude(self, outcome: Outcome) -> bool:
+        """Take an outcome, unless an earlier one stands. The caller lets no other call overlap."""
+        if self.outcome is not None and outcome.state not in TRANSITIONS[self.outcome.state]:
+            return False
+        if outcome.answer is not None:
+            self.stop_as = None  # What the app does after its answer may go on.
+        self.outcome = outcome
+        return True
+
+    def retract(self, state: State) -> None:
+        """The store cannot keep its answer, so nobody gets it."""
+        self.outcome = Outcome(state)
+
+    def snapshot(self) -> Snapshot:
         """The job as a reader would find it. An outcome shows only once it is stored."""
-        seen: Record = self.record.__copy__()  # type: ignore[attr-defined]
-        seen.elapsed = now - self.began
-        if not self.ended.is_set:
-            seen.state, seen.answer = RUNNING, None
-            if self.has_reported:
-                seen.progress = encode_progress(self.done, self.total, self.label, self.phase)
-        return seen
+        outcome = self.outcome if self.ended.is_set else None
+        state, answer = (RUNNING, None) if outcome is None else (outcome.state, outcome.answer)
+        elapsed = self._clock.waits.now() - self.began
+        started_at = self._clock.now() - elapsed
+        return Snapshot(self.claim, state, self.attempt, self.progress(), answer, started_at, elapsed)
+
+    def stop(self, ends_as: State, *, even_after_its_answer: bool = False) -> None:
+        """Its next `progress()` raises, and async work is cancelled, once."""
+        if self.stop_as is None and (self.outcome is None or even_after_its_answer):
+            self.stop_as = ends_as
+            if self.runtime.suspends:
+                self.runtime.soon(lambda: self.runtime.spawn(self._interrupt()))
+
+    def cancel_task(self, task: Task | None = None) -> bool:
+        task = task or self._task
+        return task is None or self.runtime.cancel(task)
+
+    def threads(self) -> BoundedWorkers | None:
+        """For its calls to the loop's default executor. A task that outlives it has none."""
+        self._threads = self._threads or BoundedWorkers(_MOST_THREADS)
+        return self._work and self._threads
+
+    async def wait_for_threads(self) -> None:
+        """Cancelling a task does not stop a thread that it was waiting for."""
+        while self._threads is not None and self._threads.is_busy:
+            await self.runtime.sleep(self._clock.real, _LOOK_EVERY)
+
+    async def _interrupt(self) -> None:
+        pause = _LOOK_EVERY
+        while self.stop_as and self._work and not self._work.interrupt(self):
+            await self.runtime.sleep(self._clock.real, pause)
+            pause = min(pause * 1.1, 10 * _LOOK_EVERY)
 
 
 CURRENT_RUN: ContextVar[Run | None] = ContextVar("longrun_job", default=None)
@@ -84,8 +178,14 @@ def current_job() -> CurrentJob | None:
     run = CURRENT_RUN.get()
     if run is None:
         return None
-    job = run.record
-    return CurrentJob(job.id, job.kind, job.account, job.key or None, run.stop_as is not None)
+    job = run.claim
+    key = key_as_sent(job.key) or None
+    return CurrentJob(job.id, job.kind, job.account, key, run.stop_as is not None)
+
+
+def threads_of_current_job() -> BoundedWorkers | None:
+    run = CURRENT_RUN.get()
+    return run and run.threads()
 
 
 def progress(
@@ -103,18 +203,5 @@ def progress(
         JobCancelled: The job was cancelled, timed out or outlasted a shutdown.
     """
     run = CURRENT_RUN.get()
-    if run is None:
-        return
-    if done is not None:
-        run.done = done
-    if total is not None:
-        run.total = total
-    if label is not None:
-        run.label = label
-    if phase is not None:
-        run.phase = phase
-    if not run.unsaved:
-        run.has_reported = run.unsaved = True
-        run.on_progress(run)
-    if run.stop_as is not None:
-        raise JobCancelled
+    if run is not None:
+        run.note(done, total, label, phase)

@@ -29,7 +29,7 @@ class JobSettings(TypedDict, total=False):
     drain: Duration
     """How long jobs may go on at shutdown: 25 s. Keep it below the server's graceful timeout."""
     max_jobs: int
-    """The jobs that one process runs at once: 1000. Each sync job has a thread."""
+    """The jobs that one process runs at once: 1000. One account may have half of them."""
     max_result_bytes: int
     """The largest answer: 256 MiB."""
     on_event: Hook | None
@@ -55,6 +55,7 @@ class Settings:
             )
             raise TypeError(f"there is no setting {unknown!r} here: {cure}")
         self.drain = checks.seconds("drain", given.get("drain", 25), may_be_zero=True)
+        self.is_drain_chosen = "drain" in given
         self.max_jobs = checks.count("max_jobs", given.get("max_jobs", 1000))
         evict = checks.choice("evict", given.get("evict", "lru"), "lru", "oldest")
         self.terms = Terms(

@@ -2,88 +2,89 @@
 
 from collections.abc import Callable
 
-from longrun.core.job_state import RUNNING, State
-from longrun.engine.backlog import Backlog
-from longrun.engine.leases import Leases
+from longrun.core.job_state import INTERRUPTED
+from longrun.core.outcome import Outcome
+from longrun.engine.outages import Backlog
+from longrun.engine.roster import Roster
 from longrun.engine.run import CURRENT_RUN, Run
 from longrun.engine.runner import Runner
 from longrun.engine.settings import Settings
-from longrun.engine.stopping import abort
-from longrun.runtime.base import Runtime, Signal
-from longrun.runtime.exit import call_at_exit
+from longrun.engine.waiter import Waiter
+from longrun.runtime import servers, stop_signal
+from longrun.runtime.base import Runtime
 from longrun.runtime.threads import THREADS, run_blocking
-from longrun.runtime.timers import REAL_TIMERS, real_monotonic
-from longrun.runtime.workers import WORKERS
-from longrun.stores.protocol import Session
+from longrun.runtime.timers import real_monotonic
 
 _TIME_TO_UNWIND = 0.25
+_TIME_TO_SEND_A_202 = 0.5
+_DRAIN_UNDER_A_RELOADER = 0.25
 
 
 class Shutdown:
     def __init__(
-        self, session: Session, leases: Leases, runner: Runner, backlog: Backlog, settings: Settings
+        self, roster: Roster, runner: Runner, waiter: Waiter, backlog: Backlog, settings: Settings
     ) -> None:
-        self._session = session
-        self._leases = leases
+        self._roster = roster
         self._runner = runner
+        self._waiter = waiter
         self._backlog = backlog
-        self._drain = settings.drain
         self._clock = settings.terms.clock
-        self.is_arranged = False
+        self._drain = settings.drain
+        self._is_drain_chosen = settings.is_drain_chosen
+        self._signalled_at: float | None = None
 
-    def arrange_for_exit(self) -> None:
-        self.is_arranged = True
-        call_at_exit(self._drain_at_exit)
+    def reopen(self) -> None:
+        self._roster.is_open, self._signalled_at = True, None
+        self._waiter.hold_again()
 
-    async def drain(self, runtime: Runtime, seconds: float | None = None) -> None:
+    def listen(self, *, before_the_server: bool) -> bool:
+        """Begin to drain at the server's stop signal. Return whether that will be heard."""
+        if not self._is_drain_chosen and servers.reloads_on_changes():
+            self._drain = _DRAIN_UNDER_A_RELOADER  # Somebody is waiting for their new code.
+        self._servers_patience = servers.patience_with_open_requests()
+        return stop_signal.listen(self, before_the_server=before_the_server)
+
+    def begin_to_stop(self) -> None:
+        self._roster.is_open, self._signalled_at = False, self._signalled_at or real_monotonic()
+        patience = self._servers_patience
+        self._waiter.let_go(None if patience is None else patience - _TIME_TO_SEND_A_202)
+
+    def finish_stopping(self) -> None:
+        run_blocking(self.drain(THREADS))
+
+    def drain_at_exit(self, began: float) -> None:
+        was_open = self._roster.is_open
+        run_blocking(self.drain(THREADS, began))
+        self._roster.is_open = was_open  # A server on a thread may outlive the main thread.
+
+    async def drain(self, runtime: Runtime, since: float | None = None) -> None:
         """Refuse new jobs, give the running ones time, and record the rest as interrupted."""
-        runner = self._runner
-        runner.accepting = False
-        await self._wait_while(runtime, self._has_work, self._drain if seconds is None else seconds)
-        for run in list(runner.active):
-            abort(run)
-            await runner.end(runtime, run, State.INTERRUPTED)
-        await self._wait_while(runtime, self._is_unwinding, _TIME_TO_UNWIND, real_only=True)
+        self._roster.is_open, since = False, self._signalled_at or since
+        seconds = self._drain if since is None else since + self._drain - real_monotonic()
+        await self._wait_while(runtime, self._has_work, seconds)
+        for run in self._roster.active():
+            run.stop(INTERRUPTED, even_after_its_answer=True)
+            await self._runner.end(runtime, run, Outcome(INTERRUPTED))
+        await self._wait_while(runtime, self._is_unwinding, _TIME_TO_UNWIND)
         await self._backlog.flush(runtime)
 
-    async def close(self, runtime: Runtime) -> None:
-        """Drain, and let go of threads and connections."""
-        await self.drain(runtime)
-        self._leases.close()
-        await runtime.call(self._session.close)
-        WORKERS.retire_idle()
-        REAL_TIMERS.retire_if_idle()
-
-    def _drain_at_exit(self, began: float) -> None:
-        was_accepting = self._runner.accepting
-        run_blocking(self.drain(THREADS, began + self._drain - real_monotonic()))
-        # A server on a thread of its own may outlive the main thread.
-        self._runner.accepting = was_accepting
-
     def _has_work(self, runtime: Runtime) -> bool:
-        unstored = any(run.record.state is not RUNNING for run in list(self._leases.runs.values()))
-        return unstored or any(_can_move(run, runtime) for run in list(self._runner.active))
+        is_unstored = any(run.outcome is not None for run in self._roster.leased())
+        return is_unstored or any(_can_move(run, runtime) for run in self._roster.active())
 
     def _is_unwinding(self, runtime: Runtime) -> bool:
-        return any(run.is_async and _can_move(run, runtime) for run in list(self._runner.active))
+        return any(run.runtime.suspends and _can_move(run, runtime) for run in self._roster.active())
 
     async def _wait_while(
-        self,
-        runtime: Runtime,
-        busy: Callable[[Runtime], bool],
-        seconds: float,
-        real_only: bool = False,
+        self, runtime: Runtime, is_busy: Callable[[Runtime], bool], seconds: float
     ) -> None:
         # On both clocks, so that a virtual one can cut a drain short but never hang it.
-        clocks = [self._clock.real] if real_only else [self._clock.real, self._clock.waits]
-        deadlines = [(timers, timers.now() + seconds) for timers in clocks]
+        deadlines = [(it, it.now() + seconds) for it in (self._clock.real, self._clock.waits)]
         while all(timers.now() < deadline for timers, deadline in deadlines):
-            news = self._runner.one_left
-            if news is None or news.is_set:
-                news = self._runner.one_left = Signal()
-            if not busy(runtime):
+            change = self._roster.next_change()
+            if not is_busy(runtime):
                 return
-            await runtime.wait(news, *deadlines)
+            await runtime.wait((change,), *deadlines)
 
 
 def _can_move(run: Run, waiting_on: Runtime) -> bool:

@@ -1,11 +1,12 @@
 """The deadline-aware waiter. A job's end wakes it; it never polls."""
 
 from longrun.core.job_state import RUNNING
-from longrun.core.record import Record
-from longrun.engine.leases import Leases
+from longrun.core.stored_job import Snapshot
+from longrun.engine.roster import Roster
 from longrun.engine.run import Run
 from longrun.runtime.base import Runtime, Signal
 from longrun.runtime.clock import Clock
+from longrun.runtime.timers import Timers
 from longrun.stores.protocol import Session
 
 # Two hosts never measure a lease quite alike, and a look that comes too soon is wasted.
@@ -13,72 +14,83 @@ _AFTER_LEASE = 0.005
 
 
 class Waiter:
-    """Deadlines are readings of `clock.waits`."""
+    """Deadlines are readings of `clock.waits`, unless they come with timers of their own."""
 
-    def __init__(self, session: Session, leases: Leases, clock: Clock) -> None:
-        self._session = session
-        self._leases = leases
+    def __init__(self, session: Session, roster: Roster, clock: Clock) -> None:
+        self._store = session.jobs
+        self._news = session.news
+        self._roster = roster
         self._waits = clock.waits
         self._real = clock.real
+        self.hold_again()
 
-    async def read(self, runtime: Runtime, account: str, job_id: str) -> Record | None:
-        job = await self._session.read(runtime, account, job_id)
+    def hold_again(self) -> None:
+        self._others_let_go, self._own_let_go = Signal(), Signal()
+
+    def let_go(self, own_after: float | None) -> None:
+        """End every wait for another process's job now, and for this one's in a while or never."""
+        self._others_let_go.set()
+        if own_after is not None:
+            self._real.call_at(self._real.now() + own_after, self._own_let_go.set)
+
+    async def read(self, runtime: Runtime, account: str, job_id: str) -> Snapshot | None:
+        job = await self._store.read(runtime, account, job_id)
+        if job is None and (run := self._roster.find(job_id)) and run.claim.account == account:
+            run.renew_soon()  # That restores it.
+            return run.snapshot()
         return job and self.freshen(job)
 
-    def freshen(self, job: Record) -> Record:
+    def freshen(self, job: Snapshot) -> Snapshot:
         """Of a job that runs here, this process knows more than the store does."""
-        if job.answer is None and (run := self._leases.runs.get(job.id)):
-            return run.seen_at(self._waits.now())
+        if job.answer is None and (run := self._roster.find(job.claim.id)):
+            return run.snapshot()
         return job
 
-    async def for_new_job(
-        self, runtime: Runtime, run: Run, deadline: float, grace: float
-    ) -> Record:
+    async def for_new_job(self, run: Run, deadline: float, grace: float = 0.0) -> Snapshot:
         """Wait for a job just started; even past `deadline`, until it has shown a sign of life."""
-        grace_ends = self._real.now() + grace
+        runtime, ended = run.runtime, run.ended
         if runtime.suspends:
             await runtime.let_others_run()  # Quick work ends here, and never needs a timer.
-        if not run.ended.is_set and self._waits.now() < deadline:
-            await runtime.wait(run.ended, (self._waits, deadline))
-        if not run.ended.is_set and self._real.now() < grace_ends:
-            run.stirred = Signal()
-            if not run.has_reported and not run.ended.is_set:
-                await runtime.wait(run.stirred, (self._real, grace_ends))
-            if run.record.state is not RUNNING:  # It has ended, and is being stored.
-                await runtime.wait(run.ended, (self._real, grace_ends + grace))
-        return run.seen_at(self._waits.now())
+        if not ended.is_set:
+            run.settle_in()
+            grace_ends = self._real.now() + grace
+            if self._waits.now() < deadline:
+                await runtime.wait((ended, self._own_let_go), (self._waits, deadline))
+            if not ended.is_set and self._real.now() < grace_ends:
+                await runtime.wait((ended, run.first_report()), (self._real, grace_ends))
+                if run.outcome is not None:  # It has ended, and is being stored.
+                    await runtime.wait((ended,), (self._real, grace_ends + grace))
+        return run.snapshot()
 
     async def for_job(
-        self, runtime: Runtime, job: Record, deadline: float, at_least: float = 0.0
-    ) -> Record | None:
-        """Wait for a job, wherever it runs, until `deadline` and `at_least` real seconds."""
-        waits, real = self._waits, self._real
-        real_deadline = real.now() + at_least
-        while True:
-            if waits.now() < deadline:
-                until = (waits, deadline)
-            elif real.now() < real_deadline:
-                until = (real, real_deadline)
+        self, runtime: Runtime, job: Snapshot, until: tuple[Timers, float], *cut_short: Signal
+    ) -> Snapshot | None:
+        """Wait for a job, wherever it runs. `None` if the store no longer has it."""
+        latest: Snapshot | None = job
+        while latest is not None and latest.state is RUNNING and until[0].now() < until[1]:
+            run = self._roster.find(job.claim.id)
+            let_go = (self._own_let_go if run else self._others_let_go, *cut_short)
+            if any(signal.is_set for signal in let_go):
+                break
+            if run is None:
+                latest = await self._after_news(runtime, job, let_go, until)
             else:
-                return job
-            if run := self._leases.runs.get(job.id):
-                await runtime.wait(run.ended, until)
-                job = run.seen_at(waits.now())
-            else:
-                news = Signal()
-                self._session.watch(job.id, news.set)
-                try:
-                    # It may have ended before the watch began.
-                    latest = await self.read(runtime, job.account, job.id)
-                    if latest is not None and latest.state is RUNNING:
-                        # A process that dies sends no news, so look again when its lease ends.
-                        lapse = (real, real.now() + latest.lease_left + _AFTER_LEASE)
-                        await runtime.wait(news, until, lapse)
-                        latest = await self.read(runtime, job.account, job.id)
-                finally:
-                    self._session.unwatch(job.id, news.set)
-                if latest is None:
-                    return None
-                job = latest
-            if job.state is not RUNNING:
-                return job
+                await runtime.wait((run.ended, *let_go), until)
+                latest = run.snapshot()
+        return latest
+
+    async def _after_news(
+        self, runtime: Runtime, job: Snapshot, let_go: tuple[Signal, ...], until: tuple[Timers, float]
+    ) -> Snapshot | None:
+        claim, news = job.claim, Signal()
+        self._news.watch(claim.id, news.set)
+        try:
+            latest = await self.read(runtime, claim.account, claim.id)  # It may have just ended.
+            if latest is None or latest.state is not RUNNING:
+                return latest
+            # A process that dies sends no news, so look again when its lease ends.
+            lapse = (self._real, self._real.now() + latest.time_to_live + _AFTER_LEASE)
+            await runtime.wait((news, *let_go), until, lapse)
+            return await self.read(runtime, claim.account, claim.id)
+        finally:
+            self._news.unwatch(claim.id, news.set)

@@ -33,12 +33,10 @@ def listen(listener: Listener, *, before_the_server: bool) -> bool:
     """
     _listeners[listener] = before_the_server
     if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGTERM, signal.SIGINT):
+        # Ctrl-C is left alone unless a server takes it for a stop too.
+        for number in (signal.SIGTERM, signal.SIGINT) if servers_handler() else (signal.SIGTERM,):
             handler = signal.getsignal(number)
-            is_fatal = number == signal.SIGTERM and handler is signal.SIG_DFL
-            if is_fatal or (
-                callable(handler) and handler not in (_hear, signal.default_int_handler)
-            ):
+            if handler not in (_hear, signal.default_int_handler, signal.SIG_IGN, None):
                 _replaced[number] = signal.signal(number, _hear)
     return signal.getsignal(signal.SIGTERM) is _hear
 

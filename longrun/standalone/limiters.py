@@ -7,12 +7,12 @@ from longrun.core import checks
 from longrun.core.caller import Caller, identifier
 from longrun.core.checks import Duration
 from longrun.core.errors import ConfigError
-from longrun.core.policy import Limit, check_cost
+from longrun.core.policy import Limit
 from longrun.core.token_bucket import Decision
-from longrun.engine.backlog import Backlog
+from longrun.engine.outages import OutageLog
 from longrun.engine.settings import Settings
-from longrun.engine.tokens import Tokens
-from longrun.runtime.base import Runtime, Signal
+from longrun.engine.tokens import take_through_outages
+from longrun.runtime.base import Runtime
 from longrun.runtime.clock import Clock
 from longrun.runtime.loops import current_runtime
 from longrun.runtime.threads import THREADS, run_blocking
@@ -29,18 +29,8 @@ class LimitService:
         terms = Settings(namespace=namespace, clock=clock).terms
         self._clock = terms.clock
         self._session = open_store(store).open(terms)
-        self._tokens = Tokens(self._session, terms.clock, Backlog(terms.clock.real, None))
-        self._take_now = self._tokens.take_now
-
-    def _hit_now(self, limit: Limit, subject: Subject, cost: int | None) -> Decision | None:
-        """The usual case, where nothing needs checking or waiting for."""
-        if self._take_now and type(limit) is Limit and type(subject) is str and subject:
-            rate = limit.fixed_rate
-            if cost is None:
-                cost = limit.cost
-            if rate is not None and type(cost) is int and 0 < cost <= rate.size:
-                return self._take_now(limit.name, subject, rate, cost)
-        return None
+        outages = OutageLog(terms.clock.real, None)
+        self._take = take_through_outages(self._session.buckets, terms.clock, outages, strict=True)
 
     async def _hit(
         self, runtime: Runtime, limit: Limit, subject: Subject, cost: int | None
@@ -48,12 +38,10 @@ class LimitService:
         if not isinstance(limit, Limit):
             raise ConfigError(f"limit must be a Limit, such as Limit('5/minute'), not {limit!r}")
         subject = identifier("the subject of a limit", subject)
-        rate = limit.fixed_rate or limit.rate_for(Caller(subject))
-        if rate is None:
+        draws = limit.draws(subject, None if limit.fixed_rate else Caller(subject), cost)
+        if not draws:
             return Decision(True, 0, 0, 0.0, self._clock.now())
-        if cost is not None:
-            check_cost(cost, rate)
-        return await self._tokens.take(runtime, limit.name, subject, rate, cost or limit.cost, True)
+        return (await self._take(runtime, draws))[-1]
 
     async def _acquire(
         self,
@@ -73,7 +61,7 @@ class LimitService:
             decision = await self._hit(runtime, limit, subject, cost)
             if decision.allowed or asked_at + decision.retry_after > deadline:
                 return decision
-            await runtime.wait(Signal(), (waits, asked_at + decision.retry_after))
+            await runtime.wait((), (waits, asked_at + decision.retry_after))
 
 
 class Limiter(LimitService):
@@ -81,10 +69,7 @@ class Limiter(LimitService):
 
     def hit(self, limit: Limit, subject: Subject, cost: int | None = None) -> Decision:
         """Take tokens from the subject's bucket if it has them, and never wait for more."""
-        decision = self._hit_now(limit, subject, cost)
-        if decision is None:
-            return run_blocking(self._hit(THREADS, limit, subject, cost))
-        return decision
+        return run_blocking(self._hit(THREADS, limit, subject, cost))
 
     def acquire(
         self,
@@ -112,10 +97,7 @@ class AsyncLimiter(LimitService):
 
     async def hit(self, limit: Limit, subject: Subject, cost: int | None = None) -> Decision:
         """See `Limiter.hit`."""
-        decision = self._hit_now(limit, subject, cost)
-        if decision is None:
-            return await self._hit(current_runtime(), limit, subject, cost)
-        return decision
+        return await self._hit(current_runtime(), limit, subject, cost)
 
     async def acquire(
         self,

@@ -6,12 +6,12 @@ from typing import Any, Self, Unpack
 
 from longrun.core.checks import Duration
 from longrun.core.policy import Kind
-from longrun.engine.calls import Calls
 from longrun.engine.engine import Engine
-from longrun.engine.job import Job
 from longrun.engine.settings import JobSettings, Settings
 from longrun.runtime.loops import current_runtime
 from longrun.runtime.threads import THREADS, run_blocking
+from longrun.standalone.flow import CallFlow
+from longrun.standalone.job_view import Job
 from longrun.stores.protocol import Store
 
 Account = str | int
@@ -20,7 +20,7 @@ Account = str | int
 class JobService:
     def __init__(self, store: str | Store, **settings: Unpack[JobSettings]) -> None:
         self._engine = Engine(store, Settings(**settings))
-        self._calls = Calls(self._engine)
+        self._flow = CallFlow(self._engine)
 
 
 class Jobs(JobService):
@@ -47,28 +47,32 @@ class Jobs(JobService):
             StoreUnavailable: The store did not answer, and nothing was started.
         """
         return run_blocking(
-            self._calls.run(THREADS, kind, function, args, kwargs, account, key, wait)
+            self._flow.run(THREADS, kind, function, args, kwargs, account, key, wait)
         )
 
     def get(self, job_id: str, *, account: Account = "default", wait: Duration = 0) -> Job:
         """Return a job when it has ended or after `wait`, or raise `JobNotFound`."""
-        return run_blocking(self._calls.get(THREADS, job_id, account, wait))
+        return run_blocking(self._flow.get(THREADS, job_id, account, wait))
 
     def cancel(self, job_id: str, *, account: Account = "default", wait: Duration = 0) -> Job:
         """Ask a job to stop and then `get` it, or raise `JobNotCancellable`."""
-        return run_blocking(self._calls.get(THREADS, job_id, account, wait, cancel=True))
+        return run_blocking(self._flow.get(THREADS, job_id, account, wait, cancel=True))
 
     def list(self, *, account: Account = "default") -> builtins.list[Job]:
         """The account's running and kept jobs, newest first, without their results."""
-        return run_blocking(self._calls.list_jobs(THREADS, account))
+        return run_blocking(self._flow.list_jobs(THREADS, account))
 
     def accounts(self) -> builtins.list[str]:
         """The accounts that have running or kept jobs. This looks through the whole store."""
-        return run_blocking(self._engine.session.accounts(THREADS))
+        return run_blocking(self._engine.accounts(THREADS))
+
+    def namespaces(self) -> builtins.list[str]:
+        """All the store's namespaces that remember a job, this one's or not."""
+        return run_blocking(self._engine.namespaces(THREADS))
 
     def close(self) -> None:
         """Give running jobs `drain` seconds, and record the rest as interrupted."""
-        run_blocking(self._engine.shutdown.close(THREADS))
+        run_blocking(self._engine.close(THREADS))
 
     def __enter__(self) -> Self:
         run_blocking(self._engine.open(THREADS))
@@ -93,29 +97,33 @@ class AsyncJobs(JobService):
         **kwargs: Any,
     ) -> Job:
         """See `Jobs.run`."""
-        return await self._calls.run(
+        return await self._flow.run(
             current_runtime(), kind, function, args, kwargs, account, key, wait
         )
 
     async def get(self, job_id: str, *, account: Account = "default", wait: Duration = 0) -> Job:
         """See `Jobs.get`."""
-        return await self._calls.get(current_runtime(), job_id, account, wait)
+        return await self._flow.get(current_runtime(), job_id, account, wait)
 
     async def cancel(self, job_id: str, *, account: Account = "default", wait: Duration = 0) -> Job:
         """See `Jobs.cancel`."""
-        return await self._calls.get(current_runtime(), job_id, account, wait, cancel=True)
+        return await self._flow.get(current_runtime(), job_id, account, wait, cancel=True)
 
     async def list(self, *, account: Account = "default") -> builtins.list[Job]:
         """See `Jobs.list`."""
-        return await self._calls.list_jobs(current_runtime(), account)
+        return await self._flow.list_jobs(current_runtime(), account)
 
     async def accounts(self) -> builtins.list[str]:
         """See `Jobs.accounts`."""
-        return await self._engine.session.accounts(current_runtime())
+        return await self._engine.accounts(current_runtime())
+
+    async def namespaces(self) -> builtins.list[str]:
+        """See `Jobs.namespaces`."""
+        return await self._engine.namespaces(current_runtime())
 
     async def aclose(self) -> None:
         """See `Jobs.close`."""
-        await self._engine.shutdown.close(current_runtime())
+        await self._engine.close(current_runtime())
 
     close = aclose
 

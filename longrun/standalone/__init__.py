@@ -1,0 +1,1 @@
+"""Jobs and limits for code that has no HTTP request."""
