@@ -1,12 +1,12 @@
 """Finds all that applies to a request, at a cost that does not grow with the number of routes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from longrun.core.patterns import ANY_SEGMENT, Pattern, split_path
+from longrun.core.patterns import ANY_SEGMENT, Pattern, fits, readings, split_path
 from longrun.core.policy import Capacity, Limit
 from longrun.http.routes import Route
 
@@ -36,13 +36,31 @@ class _Entry(NamedTuple):
 
 
 class _Node:
-    __slots__ = ("below", "children", "here", "wildcard")
+    __slots__ = ("below", "children", "here", "partial", "wildcard")
 
     def __init__(self) -> None:
         self.children: dict[str, _Node] = {}
         self.wildcard: _Node | None = None
+        # Segments such as "export.{}": by the lengths of their two fixed ends, then by those ends.
+        self.partial: dict[tuple[int, int], dict[str, dict[str, _Node]]] = {}
         self.here: tuple[int, ...] = ()  # The entries that end at this path.
         self.below: tuple[int, ...] = ()  # Those that match it and everything under it.
+
+    def add_child(self, segment: str) -> "_Node":
+        if segment == ANY_SEGMENT:
+            self.wildcard = self.wildcard or _Node()
+            return self.wildcard
+        siblings = self.children
+        if ANY_SEGMENT in segment:
+            first, *_, last = segment.split(ANY_SEGMENT)
+            by_ends = self.partial.setdefault((len(first), len(last)), {})
+            siblings = by_ends.setdefault(first + last, {})
+        return siblings.setdefault(segment, _Node())
+
+    def partial_children(self, segment: str) -> Iterator["_Node"]:
+        for (first, last), by_ends in self.partial.items():
+            if siblings := by_ends.get(segment[:first] + segment[len(segment) - last :]):
+                yield from (node for own, node in siblings.items() if fits(own, segment))
 
 
 class Router:
@@ -65,7 +83,7 @@ class Router:
         """`None` if the request is none of longrun's business."""
         plan = self._by_path.get((method, path), _UNKNOWN)
         if plan is _UNKNOWN:
-            matches = (method, self._match(path))
+            matches = (method, self._match_readings(path) if "\n" in path else self._match(path))
             plan = self._by_matches.get(matches, _UNKNOWN)
             if plan is _UNKNOWN:
                 plan = self._make_plan(*matches)
@@ -77,15 +95,19 @@ class Router:
     def _insert(self, pattern: Pattern, number: int) -> None:
         node = self._root
         for segment in pattern.segments:
-            if segment == ANY_SEGMENT:
-                node.wildcard = node.wildcard or _Node()
-                node = node.wildcard
-            else:
-                node = node.children.setdefault(segment, _Node())
+            node = node.add_child(segment)
         if pattern.open_ended:
             node.below += (number,)
         else:
             node.here += (number,)
+
+    def _match_readings(self, path: str) -> tuple[int, ...]:
+        """However the app reads the path, it is covered, and no exemption is gained."""
+        found = [set(self._match(it)) for it in readings(path)]
+        certain, possible = set.intersection(*found), set.union(*found)
+        return tuple(
+            sorted(it for it in possible if it in certain or not self._entries[it].exempts)
+        )
 
     def _match(self, path: str) -> tuple[int, ...]:
         nodes = [self._root]
@@ -97,6 +119,10 @@ class Router:
                     if node is not None:
                         nodes.append(node)
                         matches += node.below
+                if parent.partial:
+                    for node in parent.partial_children(segment):
+                        nodes.append(node)
+                        matches += node.below
             if not nodes:
                 break
         for node in nodes:
@@ -104,9 +130,8 @@ class Router:
         return matches
 
     def _make_plan(self, method: str, matches: tuple[int, ...]) -> Plan | None:
-        limit_methods = (None, method, "GET" if method == "HEAD" else method)
         entries = [self._entries[number] for number in matches]
-        entries = [entry for entry in entries if entry.pattern.method in limit_methods]
+        entries = [entry for entry in entries if entry.pattern.takes(method)]
 
         breadths = dict.fromkeys(self._everywhere, -1)
         for pattern, limit, exempts in entries:
@@ -127,11 +152,7 @@ class Router:
 
         is_jobs_api = any(entry.owner is None for entry in entries)
         pools = {it.owner.name: it.owner for it in entries if isinstance(it.owner, Capacity)}
-        routes = [
-            entry.owner
-            for entry in entries
-            if isinstance(entry.owner, Route) and entry.pattern.method in (None, method)
-        ]
+        routes = [entry.owner for entry in entries if isinstance(entry.owner, Route)]
         if not (limits or pools or routes or is_jobs_api):
             return None
         return Plan(
@@ -150,8 +171,10 @@ def _slowness(limit: Limit) -> tuple[float, int]:
 
 def _specificity(route: Route) -> tuple[object, ...]:
     pattern = route.pattern
-    is_literal = [segment != ANY_SEGMENT for segment in pattern.segments]
-    return not pattern.open_ended, len(is_literal), is_literal, pattern.method is not None
+    fixed = [len(segment.replace(ANY_SEGMENT, "")) for segment in pattern.segments]
+    method = pattern.method is not None, pattern.method == "HEAD"
+    # The name comes last, so that the order of the list never decides.
+    return not pattern.open_ended, len(fixed), fixed, method, route.name
 
 
 def _remember(cache: dict[K, Plan | None], key: K, plan: Plan | None) -> None:

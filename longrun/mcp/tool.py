@@ -10,10 +10,9 @@ import msgspec
 from pydantic import TypeAdapter
 
 from longrun.core.errors import ConfigError
-from longrun.core.patterns import ANY_SEGMENT, parse_pattern
+from longrun.core.patterns import parse_pattern, split_placeholders
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
-_PLACEHOLDER = re.compile(r"\{(\w+).*|<(?:.*:)?(\w+)>|:(\w+)")
 _METHODS_WITHOUT_BODY = ("GET", "HEAD", "DELETE")
 
 
@@ -62,14 +61,8 @@ class Tool:
         self.description = description
         self.method = pattern.method
         self.path = "/" + route.strip().partition("/")[2]
-        self._placeholders = {
-            segment: match[match.lastindex or 0]
-            for segment, parsed in zip(
-                filter(None, self.path.split("/")), pattern.segments, strict=True
-            )
-            if parsed == ANY_SEGMENT and (match := _PLACEHOLDER.fullmatch(segment))
-        }
-        self._in_path = list(self._placeholders.values())
+        self._segments = [split_placeholders(it) for it in self.path.split("/")]
+        self._in_path = [name for _, names in self._segments for name in names]
         self._in_query = [query] if isinstance(query, str) else list(query)
 
         schema = _schema_of(arguments)
@@ -87,10 +80,7 @@ class Tool:
     def call_for(self, arguments: Mapping[str, Any]) -> RouteCall:
         if self.schema["additionalProperties"] is False:
             refuse_unknown(arguments, self.schema["properties"])
-        path = "/".join(
-            _segment(name, arguments.get(name)) if (name := self._placeholders.get(it)) else it
-            for it in self.path.split("/")
-        )
+        path = "/".join(_segment(texts, names, arguments) for texts, names in self._segments)
         fields = {name: value for name, value in arguments.items() if name not in self._in_path}
         if self.method in _METHODS_WITHOUT_BODY:
             return RouteCall(self.method, path, _query(fields))
@@ -131,7 +121,16 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _segment(name: str, value: object) -> str:
+def _segment(texts: list[str], names: list[str], arguments: Mapping[str, Any]) -> str:
+    values = [_path_value(name, arguments.get(name)) for name in names]
+    # Routers give the first placeholder all they can: "a" and "tar.gz" would be "a.tar" and "gz".
+    for name, before, value in zip(names[1:], texts[1:], values[1:], strict=False):
+        if before and before in (before + value)[1:]:
+            raise BadArgument(f"{name} may not contain {before!r}.")
+    return "".join(text + value for text, value in zip(texts, [*values, ""], strict=True))
+
+
+def _path_value(name: str, value: object) -> str:
     if value is None:
         raise BadArgument(f"{name} is required.")
     text = _as_text(value)

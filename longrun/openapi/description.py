@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from longrun.core.idempotency import KEY_RULE
-from longrun.core.patterns import ANY_SEGMENT, split_path
+from longrun.core.patterns import ANY_SEGMENT, fits, split_path
 from longrun.core.policy import Capacity, Limit
 from longrun.http.identity import HeaderCredential
 from longrun.http.routes import Route
@@ -88,16 +88,24 @@ def _policy_of(
     segments, paths = split_path(template), {template: None}
     patterns = chain((it.pattern for it in longrun.routes), *(it.on for it in longrun.limits))
     for pattern in patterns:
-        filled = [
-            known if _TEMPLATE.fullmatch(own) and known != ANY_SEGMENT else own
-            for own, known in zip(segments, pattern.segments, strict=False)
-        ]
+        filled = list(map(_narrowed, segments, pattern.segments))
         path = "/" + "/".join(filled + segments[len(filled) :])
         if pattern.matches(method.upper(), path):
             paths[path] = None
     found = [longrun.applies_to(method, path) for path in paths]
     route = next((route for route, _ in found if route), None)
     return route, list(dict.fromkeys(limit for _, limits in found for limit in limits))
+
+
+def _narrowed(template: str, known: str) -> str:
+    """A value of a template's segment that a pattern's segment matches, if there is one."""
+    own = _TEMPLATE.sub(ANY_SEGMENT, template)
+    value = known
+    if ANY_SEGMENT in known:
+        ours, theirs = own.split(ANY_SEGMENT), known.split(ANY_SEGMENT)
+        first, last = max(ours[0], theirs[0], key=len), max(ours[-1], theirs[-1], key=len)
+        value = ANY_SEGMENT.join([first, *ours[1:-1], *theirs[1:-1], last])
+    return value if fits(own, value) else template
 
 
 def _security(document: Document, longrun: Longrun, operations: Sequence[Json]) -> list[Json]:

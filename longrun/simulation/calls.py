@@ -44,7 +44,7 @@ def targets_of(traffic: Traffic, policy: Longrun) -> list[Target]:
         method = pattern.method or "POST"
         if method == "HEAD":  # Its answer has no body, so a client could not tell errors apart.
             continue
-        path = "/" + "/".join(pattern.segments).replace("{}", "1")
+        path = pattern.example()
         route, limits = policy.applies_to(method, path)
         if route is None and not limits:
             known = ", ".join(f"'{it.name}'" for it in policy.routes) or "none"

@@ -16,6 +16,9 @@ PIECES = ["/", "/", "a", "{id}", "<int:id>", ":id", "*", "{", ">", " ", "POST ",
         (["*", "/*"], "/*"),
         (["GET *", "GET /*"], "GET /*"),
         (["/v1/files:batch"], "/v1/files:batch"),
+        (["/{id}:cancel", "/<id>:cancel", "/:id:cancel"], "/{}:cancel"),
+        (["/a.{f}", "/a.{f:str}", "/a.<f>", "/a.<any(csv, json):f>", "/a.:f"], "/a.{}"),
+        (["/{a:int}-{b}.csv/*", "/<int:a>-<slug:b>.csv/<path:p>", "/:a-:b.csv/*"], "/{}-{}.csv/*"),
     ],
 )
 def test_each_frameworks_spelling_means_the_same(spellings, meaning):
@@ -33,7 +36,11 @@ def test_each_frameworks_spelling_means_the_same(spellings, meaning):
         "/a*",
         "/a *",
         "/a?b=1",
-        "/{id}.csv",
+        "/{id.csv",
+        "/a.{}",
+        "/{p:path}.csv",
+        "/a.<path:p>",
+        "/<path:p>/edit",
         "/a,/b",
         7,
     ],
@@ -50,6 +57,6 @@ def test_any_text_is_a_pattern_that_matches_something_or_is_refused(text):
     except ConfigError as error:
         assert "pattern" in str(error)
     else:
-        path = "/".join(pattern.segments).replace("{}", "7")
+        path = pattern.example()
         assert pattern.matches(pattern.method or "PUT", f"//{path}/")
         assert pattern.matches(pattern.method or "PUT", f"/{path}/more") == pattern.open_ended
