@@ -57,7 +57,7 @@ def check_jobs_path(jobs_path: object) -> Pattern:
         pattern = parse_pattern(jobs_path) if is_path else None
     except ConfigError:
         pattern = None
-    if not pattern or not pattern.segments or pattern.open_ended or ANY_SEGMENT in pattern.segments:
+    if not pattern or not pattern.segments or pattern.open_ended or ANY_SEGMENT in str(pattern):
         raise ConfigError(f"jobs_path must be a plain path such as '/jobs', not {jobs_path!r}")
     return Pattern(None, pattern.segments, open_ended=True)
 
