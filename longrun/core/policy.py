@@ -8,7 +8,7 @@ from longrun.core.caller import Caller
 from longrun.core.checks import Duration
 from longrun.core.errors import ConfigError
 from longrun.core.patterns import Pattern, parse_patterns
-from longrun.core.rates import parse_rate
+from longrun.core.rates import parse_rates
 from longrun.core.token_bucket import Rate
 
 
@@ -107,9 +107,9 @@ class Limit:
         return None if chosen is None else self._parse(chosen)
 
     def _parse(self, text: object) -> Rate:
-        if not isinstance(text, str):
-            raise ConfigError(f"rate must be text such as '5/minute', not {text!r}")
-        rate = parse_rate(text, self.burst, window=self.refill == "window")
+        rate, *others = parse_rates(text, self.burst, window=self.refill == "window")
+        if others:
+            raise ConfigError(f"rate {text!r} has several rates: give each its own Limit")
         check_cost(self.cost, rate)
         return rate
 
