@@ -40,7 +40,9 @@ class AsgiRequest(Request):
 
     def peer(self) -> str:
         client = self.native.get("client")
-        return client[0] if client else ""
+        if not client:
+            return ""
+        return self.proxies.real_peer(client[0], client[1], self.header(b"x-forwarded-for"))
 
     async def receive(self) -> tuple[bytes, bool]:
         message = await self._receive()

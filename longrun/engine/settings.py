@@ -12,7 +12,15 @@ from longrun.engine.events import Hook, guarded
 from longrun.runtime.clock import SYSTEM_CLOCK, Clock
 from longrun.stores.protocol import Terms
 
-_OF_LONGRUN = ("routes", "limits", "jobs_path", "header_prefix", "poll_wait", "trusted_proxies")
+_OF_LONGRUN = (
+    "routes",
+    "limits",
+    "jobs_path",
+    "header_prefix",
+    "poll_wait",
+    "trusted_proxies",
+    "proxy_header",
+)
 
 
 class JobSettings(TypedDict, total=False):

@@ -85,7 +85,7 @@ def _subject(limit: Limit, request: Request) -> str | None:
     elif callable(per):
         chosen = per(request)
         return None if chosen is None else digest(str(chosen))  # It may well be a credential.
-    address = counted_as(request.proxies.client(request.peer(), request.header(b"x-forwarded-for")))
+    address = counted_as(request.client or "")
     return address if per == "ip" else "\0" + address  # Apart from an account of that name.
 
 

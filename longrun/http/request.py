@@ -83,7 +83,7 @@ class Request(ABC):
     @property
     def client(self) -> str | None:
         """The client's address: the peer's, or the one that `trusted_proxies` forwarded."""
-        return self.proxies.client(self.peer(), self.header(b"x-forwarded-for")) or None
+        return self.proxies.client(self.peer(), self.header(self.proxies.header)) or None
 
     @abstractmethod
     def raw_headers(self) -> Iterable[tuple[bytes, bytes]]: ...

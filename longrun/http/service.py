@@ -44,7 +44,8 @@ class Longrun:
         retry_after: How often a 202 tells callers to poll.
         grace: How long even a request with no wait is held, so that its input errors reach it.
         max_request_bytes: The largest body on a job route.
-        trusted_proxies: The addresses and networks whose `X-Forwarded-For` is believed.
+        trusted_proxies: The addresses and networks whose `proxy_header` is believed.
+        proxy_header: "X-Forwarded-For" or "Forwarded": the one that those proxies write.
         **job_settings: See `JobSettings`.
     """
 
@@ -64,6 +65,7 @@ class Longrun:
         grace: Duration = 0.25,
         max_request_bytes: int = 32 << 20,
         trusted_proxies: str | Iterable[object] = (),
+        proxy_header: str = "X-Forwarded-For",
         **job_settings: Unpack[JobSettings],
     ) -> None:
         own_paths = check_jobs_path(jobs_path)
@@ -91,7 +93,7 @@ class Longrun:
         self._identifier = Identifier(identify, self._engine.clock.waits, self.deadline)
         self._router = Router(self.routes, self.limits, own_paths)
         replies = Replies(self.jobs_path, self.header_prefix, self.retry_after, self.routes)
-        proxies = Proxies(trusted_proxies)
+        proxies = Proxies(trusted_proxies, proxy_header)
         self._flow = Flow(self._engine, settings, self._identifier, proxies, replies)
         # `Longrun(another_store, **arguments)` is the same policy, for a simulation.
         self._arguments: dict[str, Any] = {
@@ -107,6 +109,7 @@ class Longrun:
             "grace": grace,
             "max_request_bytes": max_request_bytes,
             "trusted_proxies": proxies.names,
+            "proxy_header": proxy_header,
             **job_settings,
         }
 
