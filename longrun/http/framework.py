@@ -1,0 +1,73 @@
+"""What longrun asks of an app's framework. The defaults suit an app of which nothing is known."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from longrun.core.patterns import ANY_SEGMENT, Pattern
+
+T = TypeVar("T")
+UNUSED_METHOD = "TRACE"
+
+
+class AppRoute(NamedTuple):
+    """A route of the app. It may seem to match more than it does, and never less."""
+
+    path: str  # As the app spells it.
+    methods: frozenset[str] | None  # None is any.
+    segments: tuple[str, ...]
+    open_ended: bool
+    handler: Any = None
+
+    def overlaps(self, pattern: Pattern) -> bool:
+        """Whether one request may match both."""
+        spare = len(self.segments) - len(pattern.segments)
+        return (
+            (self.methods is None or pattern.method is None or pattern.method in self.methods)
+            and (spare == 0 or (pattern.open_ended if spare > 0 else self.open_ended))
+            and all(
+                own in (ANY_SEGMENT, other) or ANY_SEGMENT in other
+                for own, other in zip(self.segments, pattern.segments, strict=False)
+            )
+        )
+
+
+class Framework:
+    stops_by_hang_up = False  # Only `http.disconnect` cancels a handler.
+    may_reroute = False  # Middleware inside longrun may change a path, or answer it itself.
+
+    def routes(self) -> list[AppRoute] | None:
+        return None
+
+    def path_below(self, mount: str, path: str) -> str:
+        """Most servers leave the mount prefix in the path, and some take it out."""
+        mount = mount.rstrip("/")
+        if path.startswith(mount) and path[len(mount) : len(mount) + 1] in ("", "/"):
+            return path[len(mount) :] or "/"
+        return path
+
+    def is_websocket(self, environ: Mapping[str, Any]) -> bool:
+        return False
+
+    def handler_is_async(self, scope: Mapping[str, Any]) -> bool:
+        """Whether the handler is known to run on the event loop, as a bare ASGI app does."""
+        return True
+
+    def ends_streams_honestly(self, scope: Mapping[str, Any]) -> bool:
+        """False if a broken stream may be ended as if it were whole, before the app raises."""
+        return True
+
+    def for_jobs(self, app: Any) -> Any:
+        return app
+
+    def call_identify(self, identify: Callable[[Any], T], request: Any) -> T:
+        return identify(request)
+
+    async def await_identify(self, awaitable: Awaitable[T]) -> T:
+        return await awaitable
+
+    def harmless_request(self, path: str, jobs_path: str) -> tuple[str, str] | None:
+        """A method and a path near `path` where neither it nor a preflight reaches a handler.
+
+        `OPTIONS` means that only a preflight may be sent.
+        """
+        return UNUSED_METHOD, jobs_path
