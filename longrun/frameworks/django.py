@@ -1,0 +1,123 @@
+"""Django."""
+
+import inspect
+import re
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+import anyio
+from asgiref.sync import ThreadSensitiveContext, iscoroutinefunction, sync_to_async
+from django.conf import settings
+from django.core.handlers.asgi import ASGIHandler
+from django.core.handlers.wsgi import WSGIHandler
+from django.db import connections
+from django.urls import Resolver404, resolve
+from django.utils import translation
+
+from longrun.frameworks import layers
+from longrun.frameworks.django_urls import project_routes
+from longrun.frameworks.routed import Routed, with_apps_slash
+from longrun.http.framework import AppRoute
+from longrun.http.identity import is_async
+
+T = TypeVar("T")
+APPS = (ASGIHandler, WSGIHandler)
+
+
+class Adapter(Routed):
+    def __init__(self, outside: Sequence[Any], app: Any, scope: Mapping[str, Any]) -> None:
+        super().__init__(layers.classes_of([*outside, app]))
+        self.may_reroute |= layers.may_reroute(settings.MIDDLEWARE)
+        self.stops_by_hang_up = self._is_asgi = isinstance(app, ASGIHandler)
+        self._routes: list[AppRoute] | None = None
+
+    def routes(self) -> list[AppRoute]:
+        if self._routes is None:
+            self._routes = project_routes()
+        return self._routes
+
+    def handler_is_async(self, scope: Mapping[str, Any]) -> bool:
+        path = self._path_of(scope)
+        try:
+            with translation.override(translation.get_language_from_path(path)):
+                view = resolve(path).func
+        except Resolver404:
+            return False
+        inner = view if hasattr(view, "view_class") else inspect.unwrap(view)
+        return self._is_asgi and iscoroutinefunction(view) and iscoroutinefunction(inner)
+
+    def for_jobs(self, app: Any) -> Any:
+        """Whatever `CONN_MAX_AGE` says, since a job's thread does not last as a server's does."""
+        if is_async(app) != self._is_asgi:  # A bridge between them has threads of its own.
+            return app
+
+        async def asgi(scope: Any, receive: Any, send: Any) -> None:
+            await _then_closing(app(scope, receive, send))
+
+        def wsgi(environ: Any, start_response: Any) -> Iterable[bytes]:
+            with ExitStack() as cleanup:
+                cleanup.callback(_close_connections)
+                body = app(environ, start_response)
+                if hasattr(body, "close"):
+                    cleanup.callback(body.close)
+                return _ClosingBody(body, cleanup.pop_all().close)
+
+        return asgi if self._is_asgi else wsgi
+
+    def call_identify(self, identify: Callable[[Any], T], request: Any) -> T:
+        """Django looks after connections only from a request's start, and only on its thread."""
+        kept = []
+        for connection in _open_connections():
+            if connection.is_usable():
+                kept.append(connection)
+            else:
+                connection.close()
+        try:
+            return identify(request)
+        finally:
+            _close_connections(but=kept)
+
+    async def await_identify(self, awaitable: Awaitable[T]) -> T:
+        return await _then_closing(awaitable)
+
+    def harmless_request(self, path: str, jobs_path: str) -> tuple[str, str] | None:
+        path = with_apps_slash(self.routes(), path)
+        if "corsheaders.middleware.CorsMiddleware" in settings.MIDDLEWARE:
+            if re.match(getattr(settings, "CORS_URLS_REGEX", ""), path):
+                return "OPTIONS", path
+            if not sys.modules["corsheaders.signals"].check_request_enabled.has_listeners():
+                return None
+        return super().harmless_request(path, jobs_path)
+
+
+class _ClosingBody:
+    def __init__(self, body: Iterable[bytes], close: Callable[[], None]) -> None:
+        self._body = body
+        self.close = close
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._body)
+
+
+async def _then_closing(work: Awaitable[T]) -> T:
+    """Give the ORM calls of `work` one thread, and close its connections there."""
+    async with ThreadSensitiveContext():
+        try:
+            return await work
+        finally:
+            with anyio.CancelScope(shield=True):
+                await sync_to_async(_close_connections)()
+
+
+def _open_connections() -> list[Any]:
+    """Those of this thread, but for one that is in a `TestCase`'s transaction."""
+    known = connections.all(initialized_only=True)
+    return [it for it in known if it.connection is not None and not it.in_atomic_block]
+
+
+def _close_connections(but: Sequence[Any] = ()) -> None:
+    for connection in _open_connections():
+        if connection not in but:
+            connection.close()

@@ -1,0 +1,83 @@
+"""The routes of a Django project."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from django.conf import settings
+from django.urls import LocalePrefixPattern, URLResolver, get_resolver
+from django.urls.resolvers import RegexPattern, RoutePattern
+from django.utils import translation
+from django.views import View
+
+from longrun.frameworks.routed import ANYTHING, app_route
+from longrun.http.framework import AppRoute
+
+_NO_SLASH = (
+    r"(?:\\[dw]|\[\^/[^]]*\]|\[(?:\\[dw._-]|a-[fz]|A-[FZ]|0-9|[\w.@+]|-(?=[]\\])|(?<=\[)-)+\])"
+)
+_ONE_OR_MORE = rf"{_NO_SLASH}(?:\+|\{{[1-9]\d*(?:,\d*)?\}})"
+# A piece of a regular expression, that nothing after it makes optional or repeats.
+_PIECE = re.compile(
+    rf"(?:\\(?P<escaped>\W)|(?P<plain>[\w/~@:,=-])|\((?:\?P<\w+>)?{_ONE_OR_MORE}\)|{_ONE_OR_MORE})"
+    r"(?![?*+{])"
+)
+_END = re.compile(r"(/\?)?(\$|\\Z)")
+_INNERMOST_GROUP = re.compile(r"\\.|\[[^]]*\]|\([^()\\[]*\)")
+
+
+def project_routes() -> list[AppRoute]:
+    languages = [settings.LANGUAGE_CODE]
+    if any("locale" in it.lower() for it in settings.MIDDLEWARE):
+        languages += [code for code, _ in settings.LANGUAGES]
+    routes = {}
+    for language in languages:  # Both prefixes and paths depend on it.
+        with translation.override(language):
+            for route in _routes_of(get_resolver().url_patterns, "/"):
+                routes[route.path, id(route.handler)] = route
+    return list(routes.values())
+
+
+def _routes_of(entries: Iterable[Any], prefix: str) -> Iterator[AppRoute]:
+    for entry in entries:
+        is_include = isinstance(entry, URLResolver)
+        path = prefix + _spelling(entry.pattern, is_include)
+        if not is_include:
+            yield app_route(path, _methods_of(entry.callback), entry.callback)
+            continue
+        yield from _routes_of(entry.url_patterns, path)
+        if isinstance(entry.pattern, LocalePrefixPattern):  # Without a language, Django redirects.
+            yield from (it._replace(handler=None) for it in _routes_of(entry.url_patterns, prefix))
+
+
+def _methods_of(view: Any) -> list[str] | None:
+    """A function, or a class with its own `dispatch`, may take any."""
+    cls = getattr(view, "view_class", None)
+    if cls is None or cls.dispatch is not View.dispatch:
+        return None
+    return [it.upper() for it in cls.http_method_names if hasattr(cls, it)]
+
+
+def _spelling(pattern: Any, is_include: bool) -> str:
+    if isinstance(pattern, RoutePattern | LocalePrefixPattern):
+        return str(pattern)
+    return _regex_as_path(str(pattern), is_include) if type(pattern) is RegexPattern else ANYTHING
+
+
+def _regex_as_path(regex: str, is_include: bool) -> str:
+    """As much of it as is plain. From there on it may match anything."""
+    is_anchored = regex.startswith("^") or (regex.endswith("$") and not is_include)
+    if (regex and not is_anchored) or _has_alternatives(regex):
+        return ANYTHING
+    path, at = "", int(regex.startswith("^"))
+    while piece := _PIECE.match(regex, at):
+        path, at = path + (piece["escaped"] or piece["plain"] or "{value}"), piece.end()
+    is_whole = _END.fullmatch(regex, at) or (is_include and at == len(regex))
+    return path if is_whole else path + ANYTHING
+
+
+def _has_alternatives(regex: str) -> bool:
+    """Whether it has a `|` outside all groups."""
+    while (shorter := _INNERMOST_GROUP.sub("", regex)) != regex:
+        regex = shorter
+    return "|" in regex

@@ -1,0 +1,72 @@
+"""Flask."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from flask import Flask
+from werkzeug.exceptions import HTTPException
+
+from longrun.core.patterns import split_path
+from longrun.frameworks import layers
+from longrun.frameworks.routed import PLACEHOLDER, Routed, app_route, routes_at, with_apps_slash
+from longrun.http.framework import AppRoute
+
+APPS = (Flask,)
+_EXAMPLES = {"int": "1", "float": "1.0", "uuid": "00000000-0000-0000-0000-000000000000"}
+
+
+class Adapter(Routed):
+    def __init__(self, outside: Sequence[Any], app: Flask, scope: Mapping[str, Any]) -> None:
+        wraps_wsgi_app = outside and getattr(outside[-1], "__name__", "") == "wsgi_app"
+        inside = [] if wraps_wsgi_app else layers.layers_of(app.wsgi_app)
+        super().__init__(layers.classes_of(it for it in (*outside, *inside) if it is not app))
+        self._app = app
+
+    def routes(self) -> list[AppRoute]:
+        return [
+            app_route(rule.rule, rule.methods, None if rule.websocket else rule)
+            for rule in self._app.url_map.iter_rules()
+        ]
+
+    def is_websocket(self, environ: Mapping[str, Any]) -> bool:
+        """Flask-Sock and its like declare their routes to Werkzeug."""
+        try:
+            routes = self._app.url_map.bind_to_environ(dict(environ))
+            return routes.match(return_rule=True)[0].websocket
+        except HTTPException:
+            return False
+
+    def handler_is_async(self, scope: Mapping[str, Any]) -> bool:
+        return False  # Behind a bridge from ASGI, it runs on a thread.
+
+    def harmless_request(self, path: str, jobs_path: str) -> tuple[str, str] | None:
+        routes = self.routes()
+        found = routes_at(routes, "OPTIONS", path)
+        if found and all(self._answers_options_unaided(it.handler) for it in found):
+            return "OPTIONS", with_apps_slash(routes, self._fitted(path, found[0]))
+        return super().harmless_request(path, jobs_path)
+
+    def _answers_options_unaided(self, rule: Any) -> bool:
+        view = self._app.view_functions.get(rule.endpoint)
+        if getattr(rule, "provide_automatic_options", False):
+            return True
+        # Flask-CORS's decorator answers in the view's place, if it was what asked for `OPTIONS`.
+        return "OPTIONS" in getattr(view, "required_methods", ()) and any(
+            getattr(it, "__globals__", {}).get("__name__") == "flask_cors.decorator"
+            for it in layers.layers_of(view)
+        )
+
+    def _fitted(self, path: str, route: AppRoute) -> str:
+        """A pattern's example need not suit the rule's converters, and a decorator needs that."""
+        if route.open_ended or self._app.url_map.bind("").test(path, "OPTIONS"):
+            return path
+        pairs = zip(split_path(path), split_path(route.path), strict=False)
+        return "/" + "/".join(_fitted_segment(*pair) for pair in pairs)
+
+
+def _fitted_segment(given: str, spelling: str) -> str:
+    def example(found: re.Match[str]) -> str:
+        return _EXAMPLES.get(found["before"], given)
+
+    return PLACEHOLDER.sub(example, spelling)

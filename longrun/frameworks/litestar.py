@@ -1,0 +1,61 @@
+"""Litestar."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from litestar import Litestar
+from litestar.handlers import HTTPRouteHandler
+from litestar.routes import ASGIRoute, HTTPRoute
+
+from longrun.frameworks import layers
+from longrun.frameworks.routed import ANYTHING, Routed, app_route, handlers_for, is_async_throughout
+from longrun.http.framework import AppRoute
+
+APPS = (Litestar,)
+
+
+class Adapter(Routed):
+    def __init__(self, outside: Sequence[Any], app: Litestar, scope: Mapping[str, Any]) -> None:
+        super().__init__(layers.classes_of(outside))
+        self.answers_preflights = app.cors_config is not None
+        self._app = app
+
+    def routes(self) -> list[AppRoute]:
+        return [it for route in self._app.routes for it in _routes_of(route)]
+
+    def path_below(self, mount: str, path: str) -> str:
+        """Litestar routes on what follows the prefix, wherever in the path it stands."""
+        return "/" + path.split(mount, 1)[-1].lstrip("/")
+
+    def handler_is_async(self, scope: Mapping[str, Any]) -> bool:
+        handlers = (
+            [scope["route_handler"]]
+            if "route_handler" in scope
+            else handlers_for(self.routes(), scope["method"], self._path_of(scope))
+        )
+        return bool(handlers) and all(
+            isinstance(it, HTTPRouteHandler) and is_async_throughout(it.fn) for it in handlers
+        )
+
+    def ends_streams_honestly(self, scope: Mapping[str, Any]) -> bool:
+        handler = scope.get("route_handler")
+        if not self._is_honest or not isinstance(handler, HTTPRouteHandler):
+            return False
+        return not layers.may_end_broken_streams(map(_class_of, handler.resolve_middleware()))
+
+
+def _class_of(middleware: Any) -> Any:
+    """Litestar takes a class, a factory, an instance, or a `DefineMiddleware` of the first two."""
+    middleware = getattr(middleware, "middleware", middleware)
+    return middleware if isinstance(middleware, type) else type(middleware)
+
+
+def _routes_of(route: Any) -> Iterator[AppRoute]:
+    if isinstance(route, HTTPRoute):
+        for handler in route.route_handlers:
+            yield app_route(route.path, handler.http_methods, handler)
+    elif isinstance(route, ASGIRoute):
+        path = f"{route.path}/{ANYTHING}" if route.route_handler.is_mount else route.path
+        yield app_route(path, None, route.route_handler)
+    else:
+        yield app_route(route.path, None)

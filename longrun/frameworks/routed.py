@@ -1,0 +1,81 @@
+"""What the frameworks that show their routes have in common."""
+
+import inspect
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from longrun.core.patterns import ANY_SEGMENT, Pattern, split_path
+from longrun.frameworks.layers import may_end_broken_streams, may_reroute
+from longrun.http.framework import UNUSED_METHOD, AppRoute, Framework
+
+ANYTHING = "{rest:path}"
+PLACEHOLDER = re.compile(r"\{\w+(?::(?P<after>\w+))?\}|<(?:(?P<before>\w+)(?:\(.*?\))?:)?\w+>")
+_WITHIN_A_SEGMENT = frozenset(
+    "any date datetime decimal float int slug str string time timedelta uuid".split()
+)
+
+
+def app_route(path: str, methods: Iterable[str] | None, handler: Any = None) -> AppRoute:
+    """From a path in any framework's spelling. A converter of the app's own may match slashes."""
+    known, open_ended = path, False
+    for found in PLACEHOLDER.finditer(path):
+        if (found["after"] or found["before"] or "str") not in _WITHIN_A_SEGMENT:
+            known, open_ended = path[: found.start()].rpartition("/")[0], True
+            break
+    taken = None if methods is None else frozenset(methods)
+    if taken and "GET" in taken:
+        taken |= {"HEAD"}
+    segments = tuple(split_path(PLACEHOLDER.sub(ANY_SEGMENT, known)))
+    return AppRoute(path, taken, segments, open_ended, handler)
+
+
+def without_partials(function: Any) -> Any:
+    return without_partials(function.func) if isinstance(function, partial) else function
+
+
+def is_async_throughout(handler: Any) -> bool:
+    """An async wrapper around a sync function most likely runs it on a thread."""
+    outer = without_partials(handler)
+    return all(map(inspect.iscoroutinefunction, (outer, inspect.unwrap(outer))))
+
+
+class Routed(Framework):
+    """`middleware` holds the classes of what stands between longrun and the app's router."""
+
+    answers_preflights = False  # CORS middleware inside longrun keeps them all from the handlers.
+
+    def __init__(self, middleware: Sequence[Any]) -> None:
+        self.may_reroute = may_reroute(getattr(it, "__module__", "") for it in middleware)
+        self._is_honest = not may_end_broken_streams(middleware)
+
+    def ends_streams_honestly(self, scope: Mapping[str, Any]) -> bool:
+        return self._is_honest
+
+    def harmless_request(self, path: str, jobs_path: str) -> tuple[str, str] | None:
+        routes = self.routes() or []
+        for candidate in (path, path.rstrip("/") + "/-", jobs_path):
+            probes = ("OPTIONS", UNUSED_METHOD)
+            if not any(handlers_for(routes, method, candidate) for method in probes):
+                return UNUSED_METHOD, candidate
+        return ("OPTIONS", path) if self.answers_preflights else None
+
+    def _path_of(self, scope: Mapping[str, Any]) -> str:
+        mount = scope.get("root_path")
+        return self.path_below(mount, scope["path"]) if mount else str(scope["path"])
+
+
+def routes_at(routes: Iterable[AppRoute], method: str | None, path: str) -> list[AppRoute]:
+    request = Pattern(method, tuple(split_path(path)), open_ended=False)
+    return [it for it in routes if it.handler is not None and it.overlaps(request)]
+
+
+def handlers_for(routes: Iterable[AppRoute], method: str, path: str) -> list[Any]:
+    return [it.handler for it in routes_at(routes, method.upper(), path)]
+
+
+def with_apps_slash(routes: Iterable[AppRoute], path: str) -> str:
+    """Patterns ignore a final slash, and CORS set-ups do not."""
+    found = routes_at(routes, None, path)
+    return path.rstrip("/") + "/" if found and found[0].path.endswith("/") else path

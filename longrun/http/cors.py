@@ -1,0 +1,101 @@
+"""Gives longrun's answers the CORS headers that the app gives on a job's route."""
+
+import threading
+from collections.abc import Iterable, Sequence
+
+from cachetools import TTLCache
+
+from longrun.core.record import Answer, Header
+from longrun.http.framework import Framework
+from longrun.http.request import Request
+
+_ORIGIN, _EXPOSE = b"access-control-allow-origin", b"access-control-expose-headers"
+_CREDENTIALS = b"access-control-allow-credentials"
+_ASKS, _METHODS = b"access-control-request-method", b"access-control-allow-methods"
+# An app may need these to answer at all, and none is a credential.
+_PASSED_ON = (
+    b"origin host forwarded x-forwarded-host x-forwarded-proto "
+    b"access-control-request-headers access-control-request-private-network"
+).split()
+_CACHE_BYTES, _CACHE_SECONDS = 1 << 20, 10
+
+Target = tuple[str, str]  # The method and the path of a request to the app.
+
+
+def is_cross_origin(request: Request) -> bool:
+    if (origin := request.header(b"origin")) is None:
+        return False
+    if site := request.header(b"sec-fetch-site"):
+        return site != b"same-origin"
+    return origin.partition(b"://")[2] != request.header(b"host")
+
+
+class Cors:
+    """For the cross-origin requests to one app."""
+
+    def __init__(self, framework: Framework, jobs_path: str, exposed: Sequence[str]) -> None:
+        self._framework = framework
+        self._jobs_path = jobs_path
+        self._exposed = ", ".join(exposed).encode()
+        self._lock = threading.Lock()
+        self._known: TTLCache[object, tuple[int, list[Header]]]
+        self._known = TTLCache(_CACHE_BYTES, _CACHE_SECONDS, getsizeof=lambda it: it[0])
+
+    def exposing(self, headers: Iterable[Header]) -> list[Header]:
+        """Also where the app allows nothing, since CORS middleware may stand further out."""
+        return _joined([*headers, (_EXPOSE, self._exposed)], _EXPOSE)
+
+    async def share(
+        self, request: Request, answer: Answer, targets: Sequence[Target], needs_all: bool = False
+    ) -> None:
+        """Let the origin read `answer` if it may read one of `targets`, or with `needs_all` each."""
+        headers = answer.headers
+        if not any(name.lower() == _ORIGIN for name, _ in headers):
+            granted = await self._granted(request, targets, needs_all)
+            granted = [it for it in granted if it[0] in (_ORIGIN, _CREDENTIALS, _EXPOSE)]
+            stale = {name for name, _ in granted} - {_EXPOSE}
+            headers = [it for it in headers if it[0].lower() not in stale] + granted
+            headers = _joined([*headers, (b"vary", b"Origin")], b"vary") if granted else headers
+        answer.headers = self.exposing(headers)
+
+    async def preflight(self, request: Request, targets: Sequence[Target]) -> Answer | None:
+        """The answer to a poll's preflight: whoever may start a job may follow it."""
+        granted = [it for it in await self._granted(request, targets) if it[0] != _METHODS]
+        own = [(_METHODS, b"GET, HEAD, DELETE"), (b"vary", b"Origin")]
+        return Answer(204, granted + own, b"") if granted else None
+
+    async def _granted(
+        self, request: Request, targets: Sequence[Target], needs_all: bool = False
+    ) -> list[Header]:
+        granted = []
+        for target in targets:
+            granted.append(await self._ask(request, *target))
+            if bool(granted[-1]) != needs_all:
+                return granted[-1]
+        return min(granted, key=lambda it: _CREDENTIALS in dict(it), default=[])
+
+    async def _ask(self, request: Request, method: str, path: str) -> list[Header]:
+        sent = [(name, value) for name in _PASSED_ON if (value := request.header(name))]
+        if request.header(b"cookie"):  # Some name the origin, and not `*`, only if there is one.
+            sent.append((b"cookie", b""))
+        key = (request.header(_ASKS) is None, method, path, *sent)
+        with self._lock:
+            if known := self._known.get(key):
+                return known[1]
+        headers = []
+        if probe := self._framework.harmless_request(path, self._jobs_path):
+            if request.header(_ASKS) or probe[0] == "OPTIONS":
+                probe, sent = ("OPTIONS", probe[1]), [*sent, (_ASKS, method.encode())]
+            headers = [(name.lower(), value) for name, value in await request.ask_app(*probe, sent)]
+        is_allowed = dict(headers).get(_ORIGIN) in (b"*", request.header(b"origin"))
+        granted = [it for it in headers if is_allowed and it[0].startswith(b"access-control-")]
+        with self._lock:  # Callers choose the keys, so their size counts.
+            self._known[key] = (min(len(repr((key, granted))) + 500, _CACHE_BYTES), granted)
+        return granted
+
+
+def _joined(headers: list[Header], name: bytes) -> list[Header]:
+    """`headers` with one line for `name`, which has each item once."""
+    lines = b",".join(value for it, value in headers if it.lower() == name)
+    items = {it.strip().lower(): it.strip() for it in lines.split(b",") if it.strip()}
+    return [*(it for it in headers if it[0].lower() != name), (name, b", ".join(items.values()))]
