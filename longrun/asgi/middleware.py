@@ -1,109 +1,115 @@
 """Moves bytes between an ASGI server, the request flow and the app."""
 
 import inspect
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
 
-from longrun.asgi.lifespan import Lifespan
+from longrun.asgi.job import AsgiJob
+from longrun.asgi.lifespan import serve_lifespan
 from longrun.asgi.request import AsgiRequest
 from longrun.asgi.types import App, Message, Receive, Scope, Send
 from longrun.core.errors import ConfigError
-from longrun.core.record import Answer
+from longrun.frameworks.host import Host
 from longrun.http.flow import Passage
-from longrun.http.rate_limits import with_figures
-from longrun.http.service import Longrun, check_longrun
-from longrun.runtime.base import Runtime
-from longrun.runtime.command_line import NEEDS_SHARED_STORE, asks_for_several_workers
-from longrun.runtime.spool import CHUNK_BYTES, read_chunk
+from longrun.http.reply import Reply
+from longrun.http.router import NO_PLAN
+from longrun.http.service import Longrun
+
+# In a scope: a function from the request and its plan to the plan that is to apply. MCP sets it.
+REPLAN = "longrun.replan"
+# uvicorn and hypercorn close an idle connection after 5 s, just as such a caller comes back on it.
+_RETRY_AS_KEEP_ALIVE_ENDS = (b"retry-after", b"5")
 
 
 class LongrunMiddleware:
-    """Wraps an ASGI app. CORS and compression middleware go outside it."""
+    """Wraps an ASGI app. Compression middleware goes outside it."""
 
-    def __init__(self, app: App, longrun: Longrun) -> None:
+    def __init__(self, app: App, longrun: Longrun, *, own_paths: Sequence[str] = ()) -> None:
         self.app = app
-        self.longrun = check_longrun(longrun)
+        self.longrun = longrun
+        self._host = Host(app, longrun, own_paths)
         if callable(app) and "start_response" in inspect.signature(app).parameters:
             raise ConfigError("this is a WSGI app: use longrun.wsgi.LongrunMiddleware")
-        if longrun._engine.serves_one_process and asks_for_several_workers():
-            raise ConfigError(NEEDS_SHARED_STORE)
-        self._plan = longrun._router.plan
-        self._handle = longrun._flow.handle
-        self._pools = longrun._engine.pools
-        self._lifespan = Lifespan(app, longrun._engine)
-        is_litestar = any(it.__module__ == "litestar.app" for it in type(app).__mro__)
-        self._below = _below_as_litestar if is_litestar else _below
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def __call__(
+        self, scope: Scope, receive: Receive, send: Send, app: App | None = None
+    ) -> None:
+        """`app` answers in place of the wrapped one, unless longrun does."""
+        host, app = self._host, app or self.app
         if scope["type"] != "http":
-            app = self._lifespan.serve if scope["type"] == "lifespan" else self.app
+            if scope["type"] == "lifespan":
+                return await serve_lifespan(app, host, scope, receive, send)
             return await app(scope, receive, send)
+        if not host.is_ready:
+            host.prepare(scope)
+            # The interpreter's exit would be too late to drain: uvicorn dies of the signal.
+            host.engine.drain_on_stop_signal(before_the_server=True)
         # uvicorn passes on a method in lower case, and Django takes it for the real one.
         method, path = scope["method"].upper(), scope["path"]
         if mount := scope.get("root_path"):
-            path = self._below(mount, path)
-        plan = self._plan(method, path)
-        if plan is None:
-            return await self.app(scope, receive, send)
+            path = host.site.framework.path_below(mount, path)
+        plan = host.plan(method, path)
+        if plan is None and REPLAN not in scope:
+            return await app(scope, receive, send)
 
-        request = AsgiRequest(self.app, scope, receive, method, path)
-        if plan.route is not None and not self._lifespan.will_drain:
-            self._lifespan.drain_on_signals(request.runtime)
-        outcome = await self._handle(request, plan)
-        if isinstance(outcome, Answer):
-            return await _send_answer(request.runtime, outcome, send)
-        if outcome.slots:
-            return await self._pass_with_slots(request.runtime, outcome, scope, receive, send)
-        return await self.app(scope, receive, _adding_figures(outcome, send))
-
-    async def _pass_with_slots(
-        self, runtime: Runtime, passage: Passage, scope: Scope, receive: Receive, send: Send
-    ) -> None:
-        send_on = _adding_figures(passage, send)
-
-        async def send_and_release(message: Message) -> None:
-            # Before the last byte, so that the caller's next request finds the slot free.
-            if message["type"] == "http.response.body" and not message.get("more_body"):
-                await self._pools.release(runtime, passage.slots)
-            await send_on(message)
-
+        request = AsgiRequest(host.site, scope, receive, method, path)
+        if plan is None or REPLAN in scope:
+            plan = scope.pop(REPLAN)(request, plan or NO_PLAN)
+        if host.siblings is not None:
+            await host.check_alone(request.runtime)
         try:
-            await self.app(scope, receive, send_and_release)
+            outcome = await host.flow.handle(request, plan, host.cors, AsgiJob)
+        except BaseException as error:
+            if request.runtime.was_aborted(error) and (reply := host.flow.parting_reply(request)):
+                with request.runtime.shield(), suppress(Exception):  # The caller may have gone.
+                    await _send_reply(request, reply, send)
+            raise
+        if isinstance(outcome, Reply):
+            return await _send_reply(request, outcome, send)
+        if outcome.figures:
+            send = _amending(outcome, send)
+        if not outcome.slots:
+            return await app(scope, receive, send)
+        release = partial(host.engine.release, request.runtime, outcome.slots)
+        try:
+            return await app(scope, receive, _releasing(release, send))
         finally:
-            await self._pools.release(runtime, passage.slots)
+            await release()
 
 
-def _below(mount: str, path: str) -> str:
-    """Most servers leave the mount prefix in the path, and some take it out."""
-    mount = mount.rstrip("/")
-    if path.startswith(mount) and path[len(mount) : len(mount) + 1] in ("", "/"):
-        return path[len(mount) :] or "/"
-    return path
+def _releasing(release: Callable[[], Awaitable[None]], send: Send) -> Send:
+    async def release_and_send(message: Message) -> None:
+        # Before the last byte, so that the caller's next request finds the slot free.
+        if message["type"] == "http.response.body" and not message.get("more_body"):
+            await release()
+        await send(message)
+
+    return release_and_send
 
 
-def _below_as_litestar(mount: str, path: str) -> str:
-    """Litestar routes on what follows the prefix, wherever in the path it stands."""
-    return "/" + path.split(mount, 1)[-1].lstrip("/")
-
-
-def _adding_figures(passage: Passage, send: Send) -> Send:
-    figures = passage.headers
-
-    def send_with_figures(message: Message) -> Awaitable[None]:
+def _amending(passage: Passage, send: Send) -> Send:
+    def send_amended(message: Message) -> Awaitable[None]:
         if message["type"] == "http.response.start":
-            message = {**message, "headers": with_figures(message.get("headers", ()), figures)}
+            message = {**message, "headers": passage.amend(message.get("headers", ()))}
         return send(message)
 
-    return send_with_figures if figures else send
+    return send_amended
 
 
-async def _send_answer(runtime: Runtime, answer: Answer, send: Send) -> None:
-    headers, body = answer.headers, answer.body
-    if answer.reason:  # A WSGI app's answer, whose names may have capitals.
+async def _send_reply(request: AsgiRequest, reply: Reply, send: Send) -> None:
+    headers, body = reply.headers, reply.body
+    if reply.reason:  # A WSGI app's answer, whose names may have capitals.
         headers = [(name.lower(), value) for name, value in headers]
-    await send({"type": "http.response.start", "status": answer.status, "headers": headers})
-    if len(body) <= CHUNK_BYTES and isinstance(body, bytes):
+    if (
+        reply.status > 200
+        and _RETRY_AS_KEEP_ALIVE_ENDS in headers
+        and request.native.get("http_version") == "1.1"
+    ):
+        headers.append((b"connection", b"close"))
+    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+    if isinstance(body, bytes):
         await send({"type": "http.response.body", "body": body})
-        return
-    for offset in range(0, len(body), CHUNK_BYTES):
-        chunk, more = await read_chunk(runtime, body, offset), offset + CHUNK_BYTES < len(body)
-        await send({"type": "http.response.body", "body": chunk, "more_body": more})
+    while body and not isinstance(body, bytes):
+        piece = await body.next_piece()
+        await send({"type": "http.response.body", "body": piece, "more_body": bool(body)})

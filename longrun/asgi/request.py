@@ -1,23 +1,19 @@
-"""An ASGI request, and how its job calls the app."""
+"""An ASGI request."""
 
-from collections.abc import Iterable
+import anyio
 
-from longrun.asgi.connection import JobConnection
-from longrun.asgi.threads import JobThreads
-from longrun.asgi.types import App, Receive, Scope
-from longrun.core.record import Body
-from longrun.http.capture import Capture
-from longrun.http.request import Request, join_repeats
+from longrun.asgi.types import Message, Receive, Scope
+from longrun.core.outcome import Header
+from longrun.http.request import Request, Site, join_repeats
+from longrun.runtime.base import Signal
 from longrun.runtime.loops import current_runtime
 
 
 class AsgiRequest(Request):
-    __slots__ = ("_app", "_receive")
-
-    def __init__(self, app: App, scope: Scope, receive: Receive, method: str, path: str) -> None:
-        self._app = app
-        self._receive = receive
+    def __init__(self, site: Site, scope: Scope, receive: Receive, method: str, path: str) -> None:
+        self.site = site
         self.native = scope
+        self._receive = receive
         self.method = method
         self.path = path
         self.runtime = current_runtime()
@@ -27,10 +23,11 @@ class AsgiRequest(Request):
         by_name = dict(pairs)
         if len(by_name) != len(pairs) or not b"".join(by_name).islower():
             by_name = join_repeats(pairs)
+        self.by_name = by_name
         self.header = by_name.get
 
-    def raw_headers(self) -> Iterable[tuple[bytes, bytes]]:
-        return self.native["headers"]  # type: ignore[no-any-return]
+    def scheme(self) -> str:
+        return self.native.get("scheme") or "http"
 
     def raw_query(self) -> bytes:
         return self.native.get("query_string") or b""
@@ -42,7 +39,7 @@ class AsgiRequest(Request):
         client = self.native.get("client")
         if not client:
             return ""
-        return self.proxies.real_peer(client[0], client[1], self.header(b"x-forwarded-for"))
+        return self.site.proxies.real_peer(client[0], client[1], self.header(b"x-forwarded-for"))
 
     async def receive(self) -> tuple[bytes, bool]:
         message = await self._receive()
@@ -50,25 +47,29 @@ class AsgiRequest(Request):
             raise EOFError
         return message.get("body", b""), message.get("more_body", False)
 
-    async def call_app(self, body: Body, hidden: frozenset[bytes], capture: Capture) -> None:
-        scope = dict(self.native)
-        connection = JobConnection(self.runtime, self.native, scope, body, capture)
-        if any(map(self.header, hidden)):
-            scope["headers"] = [it for it in scope["headers"] if it[0].lower() not in hidden]
-        if extensions := scope.get("extensions"):
-            # These write to the connection, which a job does not have.
-            scope["extensions"] = {
-                name: it for name, it in extensions.items() if not name.startswith("http.response.")
-            }
-        threads, raised = JobThreads(self.runtime), None
-        try:
-            await self._app(scope, connection.receive, connection.send)
-        except BaseException as error:
-            raised = error
-            raise
-        finally:
-            threads.close()
-            connection.hang_up()
-            if connection.end_is_held:
-                await connection.settle_held_end(raised)
-            del raised  # Its traceback holds this frame.
+    async def notice_hang_up(self, hung_up: Signal) -> None:
+        for _ in range(2):  # A poll's own empty body comes first.
+            if (await self._receive())["type"] == "http.disconnect":
+                return hung_up.set()
+        return None
+
+    async def ask_app(self, method: str, path: str, headers: list[Header]) -> list[Header]:
+        path = self.mount() + path
+        scope = {**self.native, "method": method, "path": path, "raw_path": path.encode()}
+        scope.update(headers=headers, query_string=b"", state=dict(scope.get("state", ())))
+        unread, answered, found = [{"type": "http.request"}], anyio.Event(), []
+
+        async def receive() -> Message:
+            if unread:
+                return unread.pop()
+            await answered.wait()
+            return {"type": "http.disconnect"}
+
+        async def send(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                found.extend(message.get("headers", ()))
+            elif not message.get("more_body"):
+                answered.set()
+
+        await self.site.app(scope, receive, send)
+        return found

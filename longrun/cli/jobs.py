@@ -47,6 +47,8 @@ def jobs(
         raise ConfigError("write longrun jobs list, longrun jobs show ID or longrun jobs cancel ID")
     with closing(Jobs(_existing(store), namespace=namespace)) as service:
         accounts = [account] if account else service.accounts()
+        if not accounts or account:
+            _check_namespace(service, namespace)
         if job_id is None:
             found = [job for name in accounts for job in service.list(account=name)]
             found.sort(key=lambda job: job.started_at, reverse=True)
@@ -66,6 +68,13 @@ def _existing(url: str | None) -> Store:
     if isinstance(store, MemoryStore):
         raise ConfigError("only its own process can see a memory store: name a SQLite or Redis one")
     return store
+
+
+def _check_namespace(service: Jobs, namespace: str) -> None:
+    known = service.namespaces()
+    if known and namespace.strip() not in known:
+        names = printable(", ".join(known))
+        raise ConfigError(f"the store has no jobs in the namespace {namespace!r}: it has {names}")
 
 
 def _find(service: Jobs, accounts: list[str], job_id: str) -> Job:

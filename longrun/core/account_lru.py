@@ -12,6 +12,10 @@ class Allowance(Struct, frozen=True):
     size: int = 1 << 30
     refresh_on_use: bool = True  # Otherwise the first to finish is the first to go.
 
+    def is_exceeded_by(self, answers: int, size: int) -> bool:
+        # The newest answer always stays, or nobody could ever fetch it.
+        return answers > self.answers or (size > self.size and answers > 1)
+
 
 class AccountLru(OrderedDict[str, int]):
     """The sizes of an account's kept answers by their jobs' ids, from the next to go."""
@@ -30,8 +34,5 @@ class AccountLru(OrderedDict[str, int]):
         self.size -= self.pop(job_id, 0)
 
     def surplus(self, allowance: Allowance) -> str | None:
-        """The answer to evict, if any. The newest always stays, or nobody could ever fetch it."""
-        answers = len(self)
-        if answers > allowance.answers or (self.size > allowance.size and answers > 1):
-            return next(iter(self))
-        return None
+        """The answer to evict, if the account keeps too much."""
+        return next(iter(self)) if allowance.is_exceeded_by(len(self), self.size) else None

@@ -41,6 +41,10 @@ class Kind:
         self.cancellable = checks.flag("cancellable", cancellable)
         self.timeout = None if timeout is None else checks.seconds("timeout", timeout)
 
+    @property
+    def can_be_stopped(self) -> bool:
+        return self.cancellable or self.timeout is not None
+
     def __repr__(self) -> str:
         return f"Kind({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
@@ -117,7 +121,7 @@ class Limit:
             _check_cost(cost, rates)
         if len(rates) == 1:
             return [(self.name, subject, rates[0], cost)]
-        return [(f"{self.name}\t{rate.period:.12g}", subject, rate, cost) for rate in rates]
+        return [(f"{self.name}\t{_words_for(rate)}", subject, rate, cost) for rate in rates]
 
     def _parse(self, given: object) -> tuple[Rate, ...]:
         rates = parse_rates(given, self.burst, window=self.refill == "window")
@@ -156,7 +160,7 @@ class Capacity:
 def _check_cost(cost: object, rates: tuple[Rate, ...]) -> None:
     tokens = checks.count("cost", cost)
     for rate in rates:
-        if tokens > rate.size:
+        if tokens > rate.size > 0:
             raise ConfigError(
                 f"cost={cost} could never be paid from a bucket of {rate.size}: "
                 "lower the cost, or raise the rate or burst"

@@ -46,5 +46,6 @@ LIMITS: list[Limit | Capacity] = [
 def policy(store: str | Store, **settings: Any) -> Longrun:
     """The demo's `Longrun`. `settings`, such as `clock` or `wait`, go before its own."""
     own: dict[str, Any] = {"jobs_path": "/api/v1/jobs", "header_prefix": "X-SMBSB-"}
-    own |= {"evict": "oldest", "identify": identify, "routes": ROUTES, "limits": LIMITS}
+    own |= {"evict": "oldest", "key_pattern": "[A-Za-z0-9_-]{8,64}"}
+    own |= {"identify": identify, "routes": ROUTES, "limits": LIMITS}
     return Longrun(store, **own | settings)

@@ -5,7 +5,12 @@ from functools import partial
 
 from longrun.core.claim import STARTED, Admission, Claim
 from longrun.core.errors import (
-    AccountBusy, CapacityBusy, JobNotCancellable, KeyReused, ServerBusy, StoreMisconfigured,
+    AccountBusy,
+    CapacityBusy,
+    JobNotCancellable,
+    KeyReused,
+    ServerBusy,
+    StoreMisconfigured,
     StoreUnavailable,
 )
 from longrun.core.job_state import INTERRUPTED, RUNNING, State
@@ -59,12 +64,13 @@ class Engine:
 
         self.clock = terms.clock
         self.emit = emit
+        self.largest_answer = settings.max_result_bytes
         self.is_shared = session.is_shared
         self.take = take_through_outages(session.buckets, terms.clock, outages)
         self.release = pools.release
         self.end = runner.end
         self.read = waiter.read
-        self.wait_for_new_job = waiter.for_new_job
+        self.wait_for_run = waiter.for_run
         self.wait_for_job = waiter.for_job
         self.read_body = partial(download, session.jobs)
         self.accounts = session.jobs.accounts
@@ -103,9 +109,13 @@ class Engine:
         try:
             if pools:
                 slots = await self.hold(runtime, pools)
-            if clock.real.now() - asked_at > self._lease / 2 and not await self._renew(runtime, claim):
+            if clock.real.now() - asked_at > self._lease / 2 and not await self._renew(
+                runtime, claim
+            ):
                 found = Admission.NO_ROOM
-            run = Run(runtime, claim, work, clock, self._leases.renew_soon, clock.waits.now(), slots)
+            run = Run(
+                runtime, claim, work, clock, self._leases.renew_soon, clock.waits.now(), slots
+            )
             self._leases.keep_alive()
             if found is not STARTED or not self._runner.start(run, kind, work, trace, self._linger):
                 raise self._refusal(Admission.NO_ROOM, kind)
@@ -160,9 +170,11 @@ class Engine:
         await runtime.call(self._session.close)
         WORKERS.retire_idle()
         REAL_TIMERS.retire_if_idle()
-        self._linger = self._drain
         if not for_good:
             self._shutdown.reopen()
+
+    def expect_no_close(self) -> None:
+        self._linger = self._drain
 
     def play_dead(self, *, lapse: bool) -> None:
         """Drop all that this process holds, as its death would. For tests."""
@@ -178,8 +190,8 @@ class Engine:
 
     def count_held(self) -> int:
         """The jobs, slots and unsent steps that it holds. For tests."""
-        held = (self._roster.leased(), self._roster.active(), self._pools.held(), self._backlog)
-        return sum(map(len, held))
+        runs = len(self._roster.leased()) + len(self._roster.active())
+        return runs + len(self._pools.held()) + len(self._backlog)
 
     async def _renew(self, runtime: Runtime, claim: Claim) -> bool:
         """Nobody renews a job before it starts, so a blocked event loop may have let it lapse."""
@@ -196,10 +208,10 @@ class Engine:
         if self.emit is not None:
             self.emit(Refused("key_reused", claim.kind))
         cure = (
-            "Only a header or a cookie differs: one that picks a tenant, or that says who is calling."
+            "Only a header or a cookie differs: one that picks a tenant, or names the caller."
             if claim.sameness[:_SAME_REQUEST] == first.sameness[:_SAME_REQUEST]
             else "To get that request's answer, send it again with the same arguments: over HTTP "
-            "that is the same host, path, query and body, and headers such as Content-Type and Accept."
+            "that is the same host, path, query, body, and headers such as Accept."
         )
         raise KeyReused(
             f"This idempotency key was first used for a different request. {cure} "

@@ -78,7 +78,9 @@ class Leases:
                         run.stop(State.CANCELLED)
                     elif verdict is Verdict.LOST:
                         run.stop(State.INTERRUPTED)
-                    elif verdict is Verdict.UNKNOWN and not run.outcome and session is self._session:
+                    elif (
+                        verdict is Verdict.UNKNOWN and not run.outcome and session is self._session
+                    ):
                         run_blocking(self._runner.restore(THREADS, run))
             if slots:
                 run_blocking(session.slots.renew(THREADS, slots, lease))

@@ -67,9 +67,13 @@ class Run(Struct, eq=False):
         if self._work is not None:
             self._task = task
 
-    def settle_in(self) -> None:
-        if work := self._work:
+    async def ends_at_once(self) -> bool:
+        """Give it one turn. Quick work ends in that, and so never needs a timer or a sleep."""
+        if self.runtime.suspends:
+            await self.runtime.let_others_run()
+        if not self.ended.is_set and (work := self._work):
             work.settle_in()
+        return self.ended.is_set
 
     def leave(self) -> None:
         """Its task leads back to it, and a cycle would keep its request and answer alive."""
@@ -130,7 +134,9 @@ class Run(Struct, eq=False):
         state, answer = (RUNNING, None) if outcome is None else (outcome.state, outcome.answer)
         elapsed = self._clock.waits.now() - self.began
         started_at = self._clock.now() - elapsed
-        return Snapshot(self.claim, state, self.attempt, self.progress(), answer, started_at, elapsed)
+        return Snapshot(
+            self.claim, state, self.attempt, self.progress(), answer, started_at, elapsed
+        )
 
     def stop(self, ends_as: State, *, even_after_its_answer: bool = False) -> None:
         """Its next `progress()` raises, and async work is cancelled, once."""
@@ -146,7 +152,7 @@ class Run(Struct, eq=False):
     def threads(self) -> BoundedWorkers | None:
         """For its calls to the loop's default executor. A task that outlives it has none."""
         self._threads = self._threads or BoundedWorkers(_MOST_THREADS)
-        return self._work and self._threads
+        return self._threads if self._work else None
 
     async def wait_for_threads(self) -> None:
         """Cancelling a task does not stop a thread that it was waiting for."""
@@ -185,7 +191,7 @@ def current_job() -> CurrentJob | None:
 
 def threads_of_current_job() -> BoundedWorkers | None:
     run = CURRENT_RUN.get()
-    return run and run.threads()
+    return None if run is None else run.threads()
 
 
 def progress(

@@ -104,7 +104,7 @@ class Runner:
         try:
             if self._emit is not None:
                 self._emit(JobStarted(claim.id, claim.kind, claim.account, trace or {}))
-            if kind.cancellable or kind.timeout is not None:
+            if kind.can_be_stopped:
                 with self._stoppable(run, kind):
                     await work.do(run)
             else:

@@ -73,7 +73,9 @@ class Shutdown:
         return is_unstored or any(_can_move(run, runtime) for run in self._roster.active())
 
     def _is_unwinding(self, runtime: Runtime) -> bool:
-        return any(run.runtime.suspends and _can_move(run, runtime) for run in self._roster.active())
+        return any(
+            run.runtime.suspends and _can_move(run, runtime) for run in self._roster.active()
+        )
 
     async def _wait_while(
         self, runtime: Runtime, is_busy: Callable[[Runtime], bool], seconds: float

@@ -46,21 +46,15 @@ class Waiter:
             return run.snapshot()
         return job
 
-    async def for_new_job(self, run: Run, deadline: float, grace: float = 0.0) -> Snapshot:
+    async def for_run(self, run: Run, deadline: float, grace: float = 0.0) -> None:
         """Wait for a job just started; even past `deadline`, until it has shown a sign of life."""
-        runtime, ended = run.runtime, run.ended
-        if runtime.suspends:
-            await runtime.let_others_run()  # Quick work ends here, and never needs a timer.
-        if not ended.is_set:
-            run.settle_in()
-            grace_ends = self._real.now() + grace
-            if self._waits.now() < deadline:
-                await runtime.wait((ended, self._own_let_go), (self._waits, deadline))
-            if not ended.is_set and self._real.now() < grace_ends:
-                await runtime.wait((ended, run.first_report()), (self._real, grace_ends))
-                if run.outcome is not None:  # It has ended, and is being stored.
-                    await runtime.wait((ended,), (self._real, grace_ends + grace))
-        return run.snapshot()
+        runtime, ended, grace_ends = run.runtime, run.ended, self._real.now() + grace
+        if self._waits.now() < deadline:
+            await runtime.wait((ended, self._own_let_go), (self._waits, deadline))
+        if not ended.is_set and self._real.now() < grace_ends:
+            await runtime.wait((ended, run.first_report()), (self._real, grace_ends))
+            if run.outcome is not None:  # It has ended, and is being stored.
+                await runtime.wait((ended,), (self._real, grace_ends + grace))
 
     async def for_job(
         self, runtime: Runtime, job: Snapshot, until: tuple[Timers, float], *cut_short: Signal
@@ -80,7 +74,11 @@ class Waiter:
         return latest
 
     async def _after_news(
-        self, runtime: Runtime, job: Snapshot, let_go: tuple[Signal, ...], until: tuple[Timers, float]
+        self,
+        runtime: Runtime,
+        job: Snapshot,
+        let_go: tuple[Signal, ...],
+        until: tuple[Timers, float],
     ) -> Snapshot | None:
         claim, news = job.claim, Signal()
         self._news.watch(claim.id, news.set)

@@ -13,7 +13,7 @@ from longrun.http.framework import UNUSED_METHOD, AppRoute, Framework
 ANYTHING = "{rest:path}"
 PLACEHOLDER = re.compile(r"\{\w+(?::(?P<after>\w+))?\}|<(?:(?P<before>\w+)(?:\(.*?\))?:)?\w+>")
 _WITHIN_A_SEGMENT = frozenset(
-    "any date datetime decimal float int slug str string time timedelta uuid".split()
+    ["any", "date", "datetime", "decimal", "float", "int", "slug", "str", "string", "time", "timedelta", "uuid"]
 )
 
 

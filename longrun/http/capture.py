@@ -1,29 +1,32 @@
 """Takes down a handler's answer, and decides what is stored and whether its key is used up."""
 
 import logging
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterable
+from contextvars import Context
 
 from msgspec import Struct
 
 from longrun.core.errors import ResultTooLarge
 from longrun.core.idempotency import STATUSES_THAT_FREE_A_KEY
-from longrun.core.job_state import State
-from longrun.core.record import Answer, Body, Header
+from longrun.core.job_state import COMPLETED, State
+from longrun.core.outcome import Answer, Body, Header, Outcome
 from longrun.engine.engine import Engine
 from longrun.engine.run import Run
+from longrun.http.job_replies import SENT_BY_THE_PROXY, JobReplies
 from longrun.http.rate_limits import RATE_HEADERS
-from longrun.http.redirects import REDIRECTS, only_moves_slashes
+from longrun.http.redirects import REDIRECTS, from_the_root, leads_to_the_same_request
 from longrun.http.request import Request
 from longrun.http.routes import HandlerAnswer, Route
 from longrun.runtime.spool import Spool
 
 logger = logging.getLogger("longrun")
 
-HOP_BY_HOP = frozenset(
+_HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
     b"transfer-encoding upgrade".split()
 )
 _FIRST_REQUEST_ONLY = RATE_HEADERS | {b"date", b"set-cookie", b"set-cookie2"}
+_LINKS = (b"location", b"content-location")
 # One stored answer must suit every reader, so the handler may not tailor it to the first.
 _HIDDEN = frozenset({b"accept-encoding"})
 _HIDDEN_ON_GET = _HIDDEN | {b"range", b"if-range", b"if-match", b"if-none-match"}
@@ -31,90 +34,106 @@ _HIDDEN_ON_GET |= {b"if-modified-since", b"if-unmodified-since"}
 
 
 class Capture(Struct, eq=False):
-    """An adapter calls `start`, `write` for each piece of the body, and `finish`."""
+    """The `Work` of a request. Each adapter's subclass has a `do` that runs the app, and calls
+    `start`, then `write` for each piece of the body, then `finish`.
+    """
 
-    _engine: Engine
-    _request: Request
+    request: Request
+    body: Body
     _route: Route
-    _body: Body
-    _dropped: frozenset[bytes]
-    _run: Run = None  # type: ignore[assignment]  # Set by `work`.
+    _engine: Engine
+    _replies: JobReplies
 
-    _answer: Answer | None = None
-    _spool: Spool | None = None
     first_headers: list[Header] | None = None  # For the request that started the job.
-    length: int | None = None  # As the handler declared it.
-    may_be_cut_short: bool = False  # Without a declared length, nothing would show it.
+    length: int | None = None  # As the handler declared it, where a body follows.
+    has_body: bool = True
     size: int = 0
     is_whole: bool = False
+    _head: tuple[int, list[Header], str] | None = None
+    _spool: Spool | None = None
 
-    def work(self, run: Run) -> Awaitable[None]:
-        self._run = run
-        hidden = _HIDDEN_ON_GET if self._request.method in ("GET", "HEAD") else _HIDDEN
-        return self._request.call_app(self._body, hidden, self)
+    def do(self, run: Run) -> Awaitable[object]:
+        raise NotImplementedError
 
-    def start(self, status: int, headers: Sequence[Header], reason: str = "") -> None:
-        dropped, first, stored, length = self._dropped, [], [], None
+    def context(self) -> Context | None:
+        return None
+
+    def settle_in(self) -> None:
+        pass
+
+    def interrupt(self, run: Run) -> bool:
+        return True
+
+    def outcome_of(self, error: BaseException) -> Outcome:
+        if self.size > self._engine.largest_answer:
+            return Outcome(State.TOO_LARGE)
+        return Outcome(State.CRASHED, None, self._route_frees_key(self._replies.crashed))
+
+    def hidden_headers(self) -> frozenset[bytes]:
+        return _HIDDEN_ON_GET if self.request.method in ("GET", "HEAD") else _HIDDEN
+
+    def start(self, status: int, headers: Iterable[Header], reason: str = "") -> None:
+        own, first, stored, length = self._replies.own_headers, [], [], None
+        has_body, for_one_hop = status not in (204, 304) and self.request.method != "HEAD", b""
         for name, value in headers:
+            if name.__class__ is not bytes or value.__class__ is not bytes:
+                name, value = bytes(memoryview(name)), bytes(memoryview(value))  # Or it raises.
             known_as = name.lower()
+            if known_as in _HOP_BY_HOP or known_as in own:  # As from another service's longrun.
+                for_one_hop += b"," + value.lower() if known_as == b"connection" else b""
+                continue
+            first.append(header := (name if reason else known_as, value))
             if known_as == b"content-length":
                 length = int(value)
-            elif known_as in dropped:
-                if known_as == b"connection":  # It names more headers that are for one hop only.
-                    named = {it.strip() for it in value.lower().split(b",")} - dropped
-                    if named:
-                        self._dropped = dropped | named
-                        return self.start(status, headers, reason)
+            elif known_as in _LINKS:
+                header = (header[0], from_the_root(self.request, value))
+            elif known_as in SENT_BY_THE_PROXY:
+                has_body = False
+            elif known_as in _FIRST_REQUEST_ONLY or known_as.startswith(b"access-control-"):
                 continue
-            header = (name if reason else known_as, value)
-            first.append(header)
-            if known_as not in _FIRST_REQUEST_ONLY and not known_as.startswith(b"access-control-"):
-                stored.append(header)
-        has_body = status not in (204, 304) and self._request.method != "HEAD"
-        self.length = length if has_body else None
-        self.may_be_cut_short = has_body and length is None
-        self.first_headers = first
-        self._answer = Answer(status, stored, b"", reason)
-        return None
+            stored.append(header)
+        if for_one_hop:
+            named = set(map(bytes.strip, for_one_hop.split(b",")))
+            first, stored = (
+                [it for it in all_ if it[0].lower() not in named] for all_ in (first, stored)
+            )
+        self.has_body, self.length = has_body, length if has_body else None
+        self.first_headers, self._head = first, (status, stored, reason)
 
     async def write(self, piece: bytes) -> None:
         self.size += len(piece)
-        if self.size > self._engine.settings.max_result_bytes:
-            self._run.stop_as = State.TOO_LARGE
-            raise ResultTooLarge(
-                f"the answer is over {self._engine.settings.max_result_bytes} bytes"
-            )
+        if self.size > self._engine.largest_answer:
+            raise ResultTooLarge(f"the answer is over {self._engine.largest_answer} bytes")
         if self._spool is None:
-            self._spool = Spool(self._run.runtime)
+            self._spool = Spool(self.request.runtime)
         await self._spool.write(piece)
 
-    async def finish(self, last: bytes = b"") -> None:
+    async def finish(self, run: Run, last: bytes = b"") -> None:
         """Store the answer. Whatever the app does from here on, it stands."""
-        answer = self._answer
-        if answer is None:
+        if self._head is None:
             raise RuntimeError("the app sent a body before its status and headers")
-        if self._spool is None:
-            answer.body = last
-        else:
+        body: Body = last
+        if self.size:
             await self.write(last)
-            answer.body = await self._spool.finish()
-        if self.length is not None and self.length != len(answer.body):
-            raise RuntimeError(f"the app declared {self.length} bytes and sent {len(answer.body)}")
+            assert self._spool is not None
+            body, self._spool = await self._spool.finish(), None
+        if self.length is not None and self.length != len(body):
+            raise RuntimeError(f"the app declared {self.length} bytes and sent {len(body)}")
         self.is_whole = True
-        frees_key = bool(self._run.record.key) and self._frees_key(answer)
-        await self._engine.runner.answer(self._run, answer, frees_key)
+        status, headers, reason = self._head
+        answer = Answer(status, headers, body, reason)
+        frees_key = bool(run.claim.key) and (
+            status in STATUSES_THAT_FREE_A_KEY
+            or (status in REDIRECTS and leads_to_the_same_request(self.request, answer))
+            or self._route_frees_key(answer)
+        )
+        outcome = Outcome(COMPLETED if status < 400 else State.FAILED, answer, frees_key)
+        await self._engine.end(run.runtime, run, outcome)
 
-    def _frees_key(self, answer: Answer) -> bool:
-        if answer.status in STATUSES_THAT_FREE_A_KEY:
-            return True
-        if answer.status in REDIRECTS and only_moves_slashes(self._request, answer):
-            return True
+    def _route_frees_key(self, answer: Answer) -> bool:
+        frees_key = self._route.frees_key
         try:
-            return self._route.frees_key is not None and bool(
-                self._route.frees_key(HandlerAnswer(answer))
-            )
+            return frees_key is not None and bool(frees_key(HandlerAnswer(answer)))
         except Exception:
-            logger.exception(
-                "frees_key failed on job %s, so its key stays used", self._run.record.id
-            )
+            logger.exception("frees_key failed on '%s', so the key stays used", self._route.name)
             return False

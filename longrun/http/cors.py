@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from cachetools import TTLCache
 
-from longrun.core.record import Answer, Header
-from longrun.http.framework import Framework
+from longrun.core.outcome import Header
+from longrun.http.reply import Reply
 from longrun.http.request import Request
+from longrun.http.routes import Route
 
 _ORIGIN, _EXPOSE = b"access-control-allow-origin", b"access-control-expose-headers"
 _CREDENTIALS = b"access-control-allow-credentials"
@@ -33,8 +34,10 @@ def is_cross_origin(request: Request) -> bool:
 class Cors:
     """For the cross-origin requests to one app."""
 
-    def __init__(self, framework: Framework, jobs_path: str, exposed: Sequence[str]) -> None:
-        self._framework = framework
+    def __init__(self, routes: Sequence[Route], jobs_path: str, exposed: Sequence[str]) -> None:
+        self._targets = {
+            it.name: (it.pattern.method or "POST", it.pattern.example()) for it in routes
+        }
         self._jobs_path = jobs_path
         self._exposed = ", ".join(exposed).encode()
         self._lock = threading.Lock()
@@ -45,24 +48,31 @@ class Cors:
         """Also where the app allows nothing, since CORS middleware may stand further out."""
         return _joined([*headers, (_EXPOSE, self._exposed)], _EXPOSE)
 
-    async def share(
-        self, request: Request, answer: Answer, targets: Sequence[Target], needs_all: bool = False
-    ) -> None:
-        """Let the origin read `answer` if it may read one of `targets`, or with `needs_all` each."""
-        headers = answer.headers
+    async def share(self, request: Request, reply: Reply, *, is_poll: bool) -> None:
+        """Let the origin read `reply` if it may read the answers of the route that it is about."""
+        headers, own = reply.headers, self._targets.get(reply.job_route or "")
+        targets = [own] if own else [*self._targets.values()]
+        if not is_poll:
+            targets = [(request.method, request.path)]
+        # The list tells of every route's jobs, and a refusal of none.
+        needs_all = reply.status < 400 or reply.job_route is not None
         if not any(name.lower() == _ORIGIN for name, _ in headers):
             granted = await self._granted(request, targets, needs_all)
             granted = [it for it in granted if it[0] in (_ORIGIN, _CREDENTIALS, _EXPOSE)]
             stale = {name for name, _ in granted} - {_EXPOSE}
             headers = [it for it in headers if it[0].lower() not in stale] + granted
             headers = _joined([*headers, (b"vary", b"Origin")], b"vary") if granted else headers
-        answer.headers = self.exposing(headers)
+        reply.headers = self.exposing(headers)
 
-    async def preflight(self, request: Request, targets: Sequence[Target]) -> Answer | None:
+    async def preflight(self, request: Request) -> Reply | None:
         """The answer to a poll's preflight: whoever may start a job may follow it."""
-        granted = [it for it in await self._granted(request, targets) if it[0] != _METHODS]
+        granted = [
+            it
+            for it in await self._granted(request, [*self._targets.values()])
+            if it[0] != _METHODS
+        ]
         own = [(_METHODS, b"GET, HEAD, DELETE"), (b"vary", b"Origin")]
-        return Answer(204, granted + own, b"") if granted else None
+        return Reply(204, granted + own, b"") if granted else None
 
     async def _granted(
         self, request: Request, targets: Sequence[Target], needs_all: bool = False
@@ -83,7 +93,7 @@ class Cors:
             if known := self._known.get(key):
                 return known[1]
         headers = []
-        if probe := self._framework.harmless_request(path, self._jobs_path):
+        if probe := request.site.framework.harmless_request(path, self._jobs_path):
             if request.header(_ASKS) or probe[0] == "OPTIONS":
                 probe, sent = ("OPTIONS", probe[1]), [*sent, (_ASKS, method.encode())]
             headers = [(name.lower(), value) for name, value in await request.ask_app(*probe, sent)]

@@ -1,97 +1,114 @@
-"""One request, from top to bottom. Both adapters run this and nothing else."""
+"""One request, from top to bottom. Every adapter runs this and nothing else."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
 from longrun.core.caller import Caller
-from longrun.core.errors import InvalidKey, StoreUnavailable
-from longrun.core.idempotency import KEY_RULE, parse_key
+from longrun.core.claim import Claim
+from longrun.core.errors import LongrunError, ServerBusy, StoreUnavailable
 from longrun.core.job_state import RUNNING
+from longrun.core.outcome import Header
 from longrun.core.policy import Capacity
-from longrun.core.record import Answer, Header, Record
-from longrun.engine.engine import Engine, new_job
-from longrun.engine.run import Run, Slot
-from longrun.http.addresses import Proxies
-from longrun.http.capture import HOP_BY_HOP, Capture
-from longrun.http.errors import ENGINE_ERRORS, HttpError, as_http_error, unknown_caller
-from longrun.http.fingerprint import LARGEST_INLINE_BODY, fingerprint
+from longrun.core.stored_job import Snapshot
+from longrun.engine.engine import Engine
+from longrun.engine.run import Run
+from longrun.http.capture import Capture
+from longrun.http.cors import Cors, is_cross_origin
+from longrun.http.following import Follower
+from longrun.http.holds import Holds
 from longrun.http.identity import Identifier
+from longrun.http.job_replies import REPLAYED, JobReplies
 from longrun.http.jobs_api import JobsApi
+from longrun.http.keys import key_of
 from longrun.http.prefer import Preferences, parse_prefer
 from longrun.http.rate_limits import RateLimits, with_figures
-from longrun.http.replies import Replies
+from longrun.http.refusals import HttpError, as_http_error, unknown_caller
+from longrun.http.reply import Download, Reply
 from longrun.http.request import Request
 from longrun.http.router import Plan
 from longrun.http.routes import Route
+from longrun.http.sameness import LARGEST_INLINE_BODY, digests_of
 from longrun.http.settings import HttpSettings
 from longrun.http.upload import read_body
+from longrun.runtime.base import DeadlinePassed
+from longrun.stores.protocol import Slot
 
-_REPLAYED = (b"idempotent-replayed", b"true")
+_MOST_STARTERS_HELD = 16
 
 
 class Passage(Struct, gc=False):
-    """The app answers this request itself. The adapter adds `headers`, and releases `slots`."""
+    """The app answers this request itself. The adapter amends its headers, and releases `slots`."""
 
-    headers: list[Header]
-    slots: Sequence[Slot]
+    figures: list[Header]
+    slots: Sequence[Slot] = ()
+    cors: Cors | None = None
+
+    def amend(self, headers: Iterable[Header]) -> list[Header]:
+        amended = with_figures(headers, self.figures)
+        return amended if self.cors is None else self.cors.exposing(amended)
 
 
 class Flow:
     def __init__(
-        self,
-        engine: Engine,
-        settings: HttpSettings,
-        identifier: Identifier,
-        proxies: Proxies,
-        replies: Replies,
+        self, engine: Engine, settings: HttpSettings, identifier: Identifier, replies: JobReplies
     ) -> None:
         self._engine = engine
         self._settings = settings
         self._identifier = identifier
-        self._proxies = proxies
         self._replies = replies
-        self._jobs_api = JobsApi(engine, replies, settings.poll_wait)
+        self._follower = Follower(engine)
+        self._starters = Holds()
+        self._jobs_api = JobsApi(engine, replies, self._follower, settings.poll_wait)
         self._rate_limits = RateLimits(engine, identifier)
         self._timers = engine.clock.waits
-        self._time_for_a_claim = 2 * engine.settings.terms.patience
-        # A handler may pass on the answer of another service that runs longrun.
-        own_headers = {replies.id_header, replies.status_header, _REPLAYED[0]}
-        self._never_from_handler = HOP_BY_HOP | own_headers
 
-    async def handle(self, request: Request, plan: Plan) -> Answer | Passage:
+    async def handle(
+        self, request: Request, plan: Plan, cors: Cors, capture: type[Capture]
+    ) -> Reply | Passage:
+        is_foreign = is_cross_origin(request)
         if request.method == "OPTIONS" and request.header(b"access-control-request-method"):
-            return Passage([], ())
-        request.proxies, request.caller, request.identified = self._proxies, None, None
-        seen_at, route, pools = self._timers.now(), plan.route, plan.pools
+            allowed = await cors.preflight(request) if plan.is_jobs_api and is_foreign else None
+            return allowed or Passage([])
+        request.seen_at = self._timers.now()
+        route, pools = plan.route, plan.pools
         figures: list[Header] = []
         try:
             if plan.limits:
                 figures = await self._rate_limits.apply(request, plan)
             if route is None and not plan.is_jobs_api:
-                slots = await self._engine.pools.hold(request.runtime, pools) if pools else ()
-                return Passage(figures, slots)
+                slots = await self._engine.hold(request.runtime, pools) if pools else ()
+                return Passage(figures, slots, cors if is_foreign else None)
 
-            if not self._identifier.settles(request):
-                await self._identifier.identify(request)
-            if request.caller is None:
+            caller = await self._identifier.identify(request)
+            if caller is None:
                 raise unknown_caller(request.identified, self._identifier.challenge)
 
             if route is None:
-                answer = await self._jobs_api.serve(request, request.caller, seen_at)
+                reply = await self._jobs_api.serve(request, caller)
             else:
-                answer = await self._run_job(request, request.caller, route, pools, seen_at)
+                reply = await self._run_job(request, caller, route, pools, capture)
+            if request.method != "HEAD" and isinstance(reply.body, Download):
+                await reply.body.prepare()
         except HttpError as error:
-            answer = error.answer()
-        except ENGINE_ERRORS as error:
+            reply = error.reply()
+        except (LongrunError, DeadlinePassed) as error:
             if isinstance(error, StoreUnavailable):
-                self._engine.backlog.report(error)
-            answer = as_http_error(error).answer()
+                self._engine.note_outage(error)
+            reply = as_http_error(error).reply()
         if figures:
-            answer.headers = with_figures(answer.headers, figures)
+            reply.headers = with_figures(reply.headers, figures)
         if request.method == "HEAD":
-            answer.body = b""
-        return answer
+            reply.body = b""
+        if is_foreign:
+            await cors.share(request, reply, is_poll=plan.is_jobs_api)
+        return reply
+
+    def parting_reply(self, request: Request) -> Reply | None:
+        """What to tell a held request that its server is about to cut off."""
+        job = request.held_for
+        return None if job is None else self._replies.running(request, job)
 
     async def _run_job(
         self,
@@ -99,68 +116,84 @@ class Flow:
         caller: Caller,
         route: Route,
         pools: Sequence[Capacity],
-        seen_at: float,
-    ) -> Answer:
+        capture: type[Capture],
+    ) -> Reply:
         engine, settings, runtime, kind = self._engine, self._settings, request.runtime, route.kind
-        deadline, credential = seen_at + settings.deadline, caller.credential_digest
+        deadline = request.seen_at + settings.deadline
 
         # What is asked for.
-        key = _key_of(request, route)
+        key = key_of(request, caller, route, settings.key_pattern)
         body = await read_body(request, settings.max_request_bytes, self._timers, deadline)
-        if not key and not credential:
-            sameness = ""  # Nothing can ever repeat this request.
+        if not key and not (caller.owner and route.join):
+            digests = ("", "", "")  # Nothing can ever repeat this request.
         elif len(body) <= LARGEST_INLINE_BODY:
-            sameness = fingerprint(request, body, route.vary)
+            digests = digests_of(request, caller, route, body)
         else:
-            sameness = await runtime.call(fingerprint, request, body, route.vary)
+            digests = await runtime.call(digests_of, request, caller, route, body)
         prefers = parse_prefer(request.header(b"prefer"))
         wait = prefers.cut(settings.wait.longest_for(request), by_default=not prefers.respond_async)
-
-        capture = Capture(engine, request, route, body, self._never_from_handler)
+        work = capture(request, body, route, engine, self._replies)
         trace = _trace_of(request) if engine.emit is not None else None
-        job: Record | None = None
-        while job is None:  # Again only if the job that it joined was withdrawn before it started.
-            claim = new_job(kind, caller.account, key, sameness, route.name, credential)
-            submitting = engine.submit(runtime, claim, kind, capture.work, pools, trace)
-            if self._timers.now() > deadline - self._time_for_a_claim:  # After a slow upload.
-                submitting = runtime.within(self._timers, deadline, submitting)
-            found = await submitting
+
+        job: Snapshot | None = None
+        while job is None:
+            claim = Claim(
+                os.urandom(16).hex(), caller.account, kind.name, route.name, caller.owner, key,
+                *digests, kind.cancellable, kind.keep, kind.remember,
+            )  # fmt: skip
+            if self._timers.now() < deadline - settings.time_for_a_claim:
+                found = await engine.submit(runtime, claim, kind, work, pools, trace)
+            else:  # After a slow upload.
+                with runtime.until(self._timers, deadline):
+                    found = await engine.submit(runtime, claim, kind, work, pools, trace)
 
             # New work: the handler is running.
             if isinstance(found, Run):
-                grace = min(settings.grace, deadline - self._timers.now())
-                job = await engine.waiter.for_new_job(runtime, found, seen_at + wait, grace)
-                if job.state is RUNNING or _wants_202_anyway(prefers, job):
+                if not await found.ends_at_once():
+                    wait = await self._hold(request, found, wait, kind.max_running)
+                job = found.snapshot()
+                if job.state is RUNNING or (prefers.respond_async and _wants_202(prefers, job)):
                     return prefers.applied_to(self._replies.running(request, job), wait, True)
-                return prefers.applied_to(self._replies.ended(job, capture.first_headers), wait)
+                return prefers.applied_to(
+                    self._replies.ended(request, job, work.first_headers), wait
+                )
 
-            # A repeat: it joins the earlier job, or has its answer.
+            # A repeat. A job this young may yet be withdrawn for want of a slot, and free its key.
             job = found
-            if job.state is RUNNING:
-                # A job this young may yet be withdrawn for want of a slot in a pool.
-                young_for = settings.grace - job.elapsed if pools else 0.0
-                job = await engine.waiter.for_job(runtime, job, seen_at + wait, young_for)
+            if pools and job.state is RUNNING:
+                real = engine.clock.real
+                job = await engine.wait_for_job(
+                    runtime, job, (real, real.now() + settings.grace - job.elapsed)
+                )
 
+        # It joins the earlier job, or has its answer, and needs its body no more.
+        del work, body
+        if job.state is RUNNING:
+            job, wait = await self._follower.follow(request, job, wait)
+            if job is None:
+                raise ServerBusy(
+                    "The job that this request joined never started. Send it again.", 1
+                )
         is_running = job.state is RUNNING
-        answer = self._replies.running(request, job) if is_running else self._replies.ended(job)
-        answer.headers.append(_REPLAYED)
-        return prefers.applied_to(answer, wait, is_running)
+        reply = (
+            self._replies.running(request, job) if is_running else self._replies.ended(request, job)
+        )
+        reply.headers.append(REPLAYED)
+        return prefers.applied_to(reply, wait, is_running)
+
+    async def _hold(self, request: Request, run: Run, wait: float, max_running: int) -> float:
+        """Wait for the job that a request has started, and return the wait as cut."""
+        settings, most = self._settings, max(_MOST_STARTERS_HELD, max_running)
+        grace = min(settings.grace, request.seen_at + settings.deadline - self._timers.now())
+        request.held_for = run.snapshot()
+        with self._starters.allow(request, run.claim.account, wait, most) as wait:
+            await self._engine.wait_for_run(run, request.seen_at + wait, grace)
+        return wait
 
 
-def _key_of(request: Request, route: Route) -> str:
-    sent = request.header(b"idempotency-key")
-    if sent is not None:
-        return parse_key(sent.decode("latin-1"))
-    if route.require_key:
-        raise InvalidKey(f"This route needs an Idempotency-Key header: {KEY_RULE}. A UUID will do.")
-    return ""
-
-
-def _wants_202_anyway(prefers: Preferences, ended: Record) -> bool:
+def _wants_202(prefers: Preferences, ended: Snapshot) -> bool:
     """Under `respond-async` alone, only an input error comes directly."""
-    if not prefers.respond_async or prefers.wait is not None:
-        return False
-    return ended.answer is None or not 400 <= ended.answer.status < 500
+    return prefers.wait is None and not (ended.answer and 400 <= ended.answer.status < 500)
 
 
 def _trace_of(request: Request) -> dict[str, str]:

@@ -16,7 +16,7 @@ class AppRoute(NamedTuple):
     methods: frozenset[str] | None  # None is any.
     segments: tuple[str, ...]
     open_ended: bool
-    handler: Any = None
+    handler: Any = None  # None if no HTTP handler of the app's is behind it.
 
     def overlaps(self, pattern: Pattern) -> bool:
         """Whether one request may match both."""
@@ -24,11 +24,14 @@ class AppRoute(NamedTuple):
         return (
             (self.methods is None or pattern.method is None or pattern.method in self.methods)
             and (spare == 0 or (pattern.open_ended if spare > 0 else self.open_ended))
-            and all(
-                own in (ANY_SEGMENT, other) or ANY_SEGMENT in other
-                for own, other in zip(self.segments, pattern.segments, strict=False)
-            )
+            and all(map(_may_equal, self.segments, pattern.segments))
         )
+
+
+def _may_equal(own: str, other: str) -> bool:
+    head, *rest = own.split(ANY_SEGMENT)
+    fits = other.startswith(head) and other.endswith(rest[-1]) if rest else own == other
+    return fits or ANY_SEGMENT in other
 
 
 class Framework:

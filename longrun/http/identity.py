@@ -58,8 +58,8 @@ class HeaderCredential:
             return None
         if inspect.isawaitable(account):
             return _caller_when_known(account, credential)
-        caller = Caller(account, credential)
-        if not self.blocks:
+        caller = _caller_of(account, credential)
+        if not self.blocks and not isinstance(account, Caller):
             if len(self._known) >= _MOST_CACHED:
                 self._known.clear()
             self._known[sent] = caller
@@ -75,7 +75,15 @@ class HeaderCredential:
 
 async def _caller_when_known(lookup: Awaitable[Any], credential: str | None) -> Caller | None:
     account = await lookup
-    return None if account is None else Caller(account, credential)
+    return None if account is None else _caller_of(account, credential)
+
+
+def _caller_of(found: Any, credential: str | None) -> Caller:
+    if not isinstance(found, Caller):
+        return Caller(found, credential)
+    if found.credential or found.user:
+        return found
+    return Caller(found.account, credential, state=found.state)
 
 
 class SingleAccount:
@@ -93,7 +101,7 @@ def bearer_token(lookup: Lookup) -> Identify:
 
     Args:
         lookup: A mapping from credential to account; or a function, sync or async, that gives
-            the account or `None`.
+            the account, a `Caller` or `None`.
     """
     return HeaderCredential("Authorization", lookup, bearer=True)
 
@@ -134,48 +142,34 @@ class Identifier:
         self._workers = BoundedWorkers(_MOST_LOOKUPS)
         self._deadline = deadline
         self.is_async = is_async(identify)
-        self._is_instant = (
+        self.is_instant = (
             isinstance(identify, HeaderCredential | SingleAccount) and not identify.blocks
         )
         # Python calls a bound method faster than the object that has it.
-        self._identify: Identify = identify.__call__ if self._is_instant else identify  # type: ignore[operator]
+        self._identify: Identify = identify.__call__ if self.is_instant else identify  # type: ignore[operator]
         self.challenge: str = getattr(identify, "challenge", "Bearer")
 
-    def settles(self, request: Request) -> bool:
-        """Identify the caller if that takes no wait. If this is false, await `identify`."""
-        if request.identified is not None:
-            return True
-        if self._is_instant:
+    async def identify(self, request: Request) -> Caller | None:
+        if request.identified is None:
             try:
-                request.caller = self._identify(request)  # type: ignore[assignment]
-                request.identified = True
+                found = self._identify(request) if self.is_instant else await self._ask(request)
+                if found is not None and not isinstance(found, Caller):
+                    kind = type(found).__name__
+                    raise TypeError(f"identify must return a Caller or None, not a {kind}")
+                request.caller, request.identified = found, True
             except Exception as error:
-                self._fail(request, error)
-        return self._is_instant
-
-    async def identify(self, request: Request) -> None:
-        deadline = self._timers.now() + self._deadline
-        try:
-            self._accept(
-                request, await request.runtime.within(self._timers, deadline, self._ask(request))
-            )
-        except Exception as error:
-            self._fail(request, error)
+                request.identified = False
+                logger.error("identify failed\n%s", redacted_traceback(error, request))
+        return request.caller
 
     async def _ask(self, request: Request) -> object:
-        runtime = request.runtime
-        found = (
-            self._identify(request)
-            if self.is_async
-            else await runtime.call(self._identify, request, workers=self._workers)
-        )
-        return await found if runtime.suspends and inspect.isawaitable(found) else found
-
-    def _accept(self, request: Request, found: object) -> None:
-        if found is not None and not isinstance(found, Caller):
-            raise TypeError(f"identify must return a Caller or None, not a {type(found).__name__}")
-        request.caller, request.identified = found, True
-
-    def _fail(self, request: Request, error: Exception) -> None:
-        request.identified = False
-        logger.error("identify failed\n%s", redacted_traceback(error, request))
+        runtime, framework = request.runtime, request.site.framework
+        with runtime.until(self._timers, self._timers.now() + self._deadline):
+            if self.is_async:
+                found = self._identify(request)
+            else:
+                asking = (framework.call_identify, self._identify, request)
+                found = await runtime.call(*asking, workers=self._workers)
+            if runtime.suspends and inspect.isawaitable(found):
+                return await framework.await_identify(found)
+            return found

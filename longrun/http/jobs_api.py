@@ -1,14 +1,17 @@
 """The paths that are longrun's own: poll, cancel and list."""
 
 from longrun.core.caller import Caller
+from longrun.core.claim import parse_job_id
 from longrun.core.errors import JobNotCancellable
 from longrun.core.job_state import RUNNING
 from longrun.core.patterns import split_path
-from longrun.core.record import Answer, parse_job_id
+from longrun.core.stored_job import Snapshot
 from longrun.engine.engine import Engine
-from longrun.http.errors import HttpError, job_not_found, json_answer
+from longrun.http.following import Follower
+from longrun.http.job_replies import JobReplies
 from longrun.http.prefer import parse_prefer
-from longrun.http.replies import Replies
+from longrun.http.refusals import HttpError, job_not_found
+from longrun.http.reply import Reply, json_reply
 from longrun.http.request import Request
 from longrun.http.settings import Wait
 
@@ -16,13 +19,16 @@ _PAGE = 100
 
 
 class JobsApi:
-    def __init__(self, engine: Engine, replies: Replies, poll_wait: Wait) -> None:
+    def __init__(
+        self, engine: Engine, replies: JobReplies, follower: Follower, poll_wait: Wait
+    ) -> None:
         self._engine = engine
         self._replies = replies
+        self._follower = follower
         self._poll_wait = poll_wait
         self._depth = len(split_path(replies.jobs_path))
 
-    async def serve(self, request: Request, caller: Caller, seen_at: float) -> Answer:
+    async def serve(self, request: Request, caller: Caller) -> Reply:
         below = split_path(request.path)[self._depth :]
         methods = ("GET", "HEAD", "DELETE") if below else ("GET", "HEAD")
         if request.method not in methods:
@@ -34,30 +40,33 @@ class JobsApi:
         if not below:
             return await self._list(request, caller)
         job_id = parse_job_id(below[0]) if len(below) == 1 else None
-        if job_id is None:
+        job = await self._engine.read(request.runtime, caller.account, job_id) if job_id else None
+        if job is None or not caller.may_see(job.claim.owner):
             raise job_not_found()
+        if request.method == "DELETE":
+            await self._cancel(request, job)
 
         prefers = parse_prefer(request.header(b"prefer"))
         wait = prefers.cut(self._poll_wait.longest_for(request), by_default=False)
-        cancel = request.method == "DELETE"
+        job, wait = await self._follower.follow(request, job, wait)
+        if job is None:
+            raise job_not_found()
+        reply = self._replies.polled(request, job)
+        reply.job_route = job.claim.route
+        return prefers.applied_to(reply, wait, accepted=job.state is RUNNING)
+
+    async def _cancel(self, request: Request, job: Snapshot) -> None:
         try:
-            job = await self._engine.fetch(
-                request.runtime, caller.account, job_id, seen_at + wait, cancel
-            )
+            await self._engine.cancel(request.runtime, job)
         except JobNotCancellable as error:
+            job_id, message = job.claim.id, f"{error} Poll it for its answer."
             headers = [(b"allow", b"GET, HEAD"), (self._replies.id_header, job_id.encode())]
-            message = f"{error} Poll it for its answer."
             raise HttpError(
                 405, "job_not_cancellable", message, job_id=job_id, headers=headers
             ) from None
-        if job is None:
-            raise job_not_found()
-        return prefers.applied_to(
-            self._replies.polled(request, job), wait, accepted=job.state is RUNNING
-        )
 
-    async def _list(self, request: Request, caller: Caller) -> Answer:
-        if not caller.credential_digest:
+    async def _list(self, request: Request, caller: Caller) -> Reply:
+        if not caller.owner:
             message = "Callers without a credential have no job list. Poll a job by its id."
             raise HttpError(404, "job_not_found", message)
         cursor = request.query.get("cursor", "").strip()
@@ -65,16 +74,8 @@ class JobsApi:
             raise HttpError(
                 400, "invalid_cursor", "cursor must be the `next` of the page before, unchanged."
             )
-        jobs = await self._engine.session.list_jobs(
-            request.runtime,
-            caller.account,
-            caller.credential_digest,
-            int(cursor) if cursor else None,
-            _PAGE + 1,
+        jobs, after = await self._engine.list_jobs(
+            request.runtime, caller.account, caller.owner, int(cursor) if cursor else None, _PAGE
         )
-        listed = [
-            self._replies.listed(request, self._engine.waiter.freshen(job)) for job in jobs[:_PAGE]
-        ]
-        return json_answer(
-            200, {"jobs": listed, "next": str(jobs[-2].position) if len(jobs) > _PAGE else None}
-        )
+        listed = [self._replies.listed(request, job) for job in jobs]
+        return json_reply(200, {"jobs": listed, "next": None if after is None else str(after)})

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from longrun.core.record import Answer
+from longrun.http.reply import Reply
 
 _LONGEST = 4096
 _ELEMENT = re.compile(rb'(?:[^,"]|"(?:[^"\\]|\\.)*+"?)++')
@@ -24,16 +24,16 @@ class Preferences(NamedTuple):
             return min(self.wait, longest)
         return longest if by_default else 0.0
 
-    def applied_to(self, answer: Answer, wait: float, accepted: bool = False) -> Answer:
+    def applied_to(self, reply: Reply, wait: float, accepted: bool = False) -> Reply:
         """Add `Preference-Applied`. `accepted` says that the answer is longrun's own 202."""
         if self is NO_PREFERENCES:
-            return answer
+            return reply
         honoured = [b"respond-async"] if self.respond_async and accepted else []
         if self.wait is not None:
             honoured.append(b"wait=%d" % wait)
         if honoured:
-            answer.headers.append((b"preference-applied", b", ".join(honoured)))
-        return answer
+            reply.headers.append((b"preference-applied", b", ".join(honoured)))
+        return reply
 
 
 NO_PREFERENCES = Preferences()

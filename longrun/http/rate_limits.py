@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-from longrun.core.caller import digest
+from longrun.core.caller import Caller, digest
+from longrun.core.outcome import Header
 from longrun.core.policy import Limit
-from longrun.core.record import Header
-from longrun.core.token_bucket import TIME_SLACK, Decision, Rate
+from longrun.core.token_bucket import TIME_SLACK, Decision, Draw
 from longrun.engine.engine import Engine
 from longrun.engine.events import Refused
 from longrun.http.addresses import counted_as
-from longrun.http.errors import HttpError
 from longrun.http.identity import Identifier
+from longrun.http.refusals import HttpError
 from longrun.http.request import Request
 from longrun.http.router import Plan
 
@@ -23,43 +23,42 @@ _EPOCH = datetime(1970, 1, 1)
 
 class RateLimits:
     def __init__(self, engine: Engine, identifier: Identifier) -> None:
-        self._tokens = engine.tokens
+        self._take = engine.take
         self._emit = engine.emit
         self._identifier = identifier
 
     async def apply(self, request: Request, plan: Plan) -> list[Header]:
         """Count the request, and return the headers of its most specific limit, or raise a 429."""
-        identifier, take_now = self._identifier, self._tokens.take_now
-        limits, decision = plan.limits, None
+        limits = plan.limits
+        figures: list[Header] = []
         if plan.breadths:
-            if not identifier.settles(request):
-                await identifier.identify(request)
-            limits = _in_order_for_caller(request, plan)
+            limits = _in_order_for(await self._identifier.identify(request), plan)
+        draws: list[Draw] = []  # They share a trip to the store.
         for limit in limits:
-            if limit.needs_caller and not identifier.settles(request):
-                await identifier.identify(request)
-            rate = limit.fixed_rate or limit.rate_for(request.caller)
-            if rate is None or (subject := _subject(limit, request)) is None:
-                continue
-            if take_now is not None:
-                decision = take_now(limit.name, subject, rate, limit.cost)
-            else:
-                decision = await self._tokens.take(
-                    request.runtime, limit.name, subject, rate, limit.cost
-                )
-            if not decision.allowed:
-                raise self._refusal(limit, rate, decision)
-        return [] if decision is None else _headers(decision)
+            if limit.needs_caller and request.identified is None:
+                if draws and not self._identifier.is_instant:  # A refusal spares the lookup.
+                    figures, draws = (
+                        self._figures(draws, await self._take(request.runtime, draws)),
+                        [],
+                    )
+                await self._identifier.identify(request)
+            if (subject := _subject(limit, request)) is not None:
+                draws += limit.draws(subject, request.caller)
+        return self._figures(draws, await self._take(request.runtime, draws)) if draws else figures
 
-    def _refusal(self, limit: Limit, rate: Rate, decision: Decision) -> HttpError:
+    def _figures(self, draws: list[Draw], decisions: list[Decision]) -> list[Header]:
+        decision = decisions[-1]
+        if decision.allowed:
+            return _headers(decision)
+        name, _, rate, _ = draws[len(decisions) - 1]
         if self._emit is not None:
-            self._emit(Refused("rate_limit", limit.name))
+            self._emit(Refused("rate_limit", name.partition("\t")[0]))
         wait = max(1, math.ceil(decision.retry_after - TIME_SLACK / 2))
         message = (
             f"The limit is {rate.count} every {rate.period:g} s. "
             f"Nothing was started: send the request again in {wait} s."
         )
-        return HttpError(
+        raise HttpError(
             429, "Rate limit exceeded", message, retry_after=wait, headers=_headers(decision)
         )
 
@@ -89,11 +88,11 @@ def _subject(limit: Limit, request: Request) -> str | None:
     return address if per == "ip" else "\0" + address  # Apart from an account of that name.
 
 
-def _in_order_for_caller(request: Request, plan: Plan) -> tuple[Limit, ...]:
+def _in_order_for(caller: Caller | None, plan: Plan) -> tuple[Limit, ...]:
     ranks = {}
     for limit, breadth in zip(plan.limits, plan.breadths, strict=True):
-        if rate := limit.rate_for(request.caller):
-            ranks[limit] = (breadth, -rate.per_second, -rate.size)
+        if rates := limit.rates_for(caller):
+            ranks[limit] = (breadth, -rates[-1].per_second, -rates[-1].size)
     return tuple(sorted(ranks, key=ranks.__getitem__))
 
 

@@ -26,7 +26,7 @@ def redacted_traceback(error: Exception, request: Request) -> str:
 
 
 def _values_of(request: Request) -> Iterator[bytes]:
-    for value in (request.raw_query(), *(value for _, value in request.raw_headers())):
+    for value in (request.raw_query(), *request.by_name.values()):
         yield value
         yield unquote_to_bytes(value)
         yield unquote_to_bytes(value.replace(b"+", b" "))

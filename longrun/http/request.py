@@ -1,17 +1,26 @@
 """A request: what `identify` and `per` functions see, and what an adapter must provide."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 from urllib.parse import parse_qsl
 
-from longrun.core.caller import Caller
-from longrun.core.record import Body
-from longrun.runtime.base import Runtime
+from msgspec import Struct
 
-if TYPE_CHECKING:
-    from longrun.http.addresses import Proxies
-    from longrun.http.capture import Capture
+from longrun.core.caller import Caller
+from longrun.core.outcome import Header
+from longrun.core.stored_job import Snapshot
+from longrun.http.addresses import Proxies
+from longrun.http.framework import Framework
+from longrun.runtime.base import Runtime, Signal
+
+
+class Site(Struct):
+    """What all requests to one app share."""
+
+    app: Any
+    job_app: Any  # The app as its jobs call it.
+    framework: Framework
+    proxies: Proxies
 
 
 class Headers(Mapping[str, str]):
@@ -40,7 +49,7 @@ def join_repeats(pairs: Iterable[tuple[bytes, bytes]]) -> dict[bytes, bytes]:
     return {name: (b"; " if name == b"cookie" else b", ").join(it) for name, it in values.items()}
 
 
-class Request(ABC):
+class Request:
     """An HTTP request, without its body.
 
     Attributes:
@@ -49,23 +58,28 @@ class Request(ABC):
         native: The ASGI scope or the WSGI environ.
     """
 
-    __slots__ = ("caller", "header", "identified", "method", "native", "path", "proxies", "runtime")
-
     method: str
     path: str
     native: Any
 
-    header: Callable[[bytes], bytes | None]  # By lower-case name.
+    site: Site
     runtime: Runtime
-    proxies: "Proxies"
-    caller: Caller | None
-    identified: bool | None  # None until `identify` is asked, and false if it raised.
+    by_name: dict[bytes, bytes]  # Its headers, by lower-case name.
+    header: Callable[[bytes], bytes | None]  # `by_name.get`
 
-    waits_block_others = False  # The server answers nobody else while this request waits.
+    # The flow's notes on it.
+    seen_at: float
+    caller: Caller | None = None
+    identified: bool | None = None  # None until `identify` is asked, and false if it raised.
+    held_for: Snapshot | None = None
+
+    between_repeats = ", "  # What joins the values of a header that came twice.
+    holds_a_thread = False  # One of the server's, while it waits.
+    waits_block_others = False  # The server answers nobody else meanwhile.
 
     @property
     def headers(self) -> Headers:
-        return Headers(self.raw_headers())
+        return Headers(self.by_name.items())
 
     @property
     def query(self) -> dict[str, str]:
@@ -83,26 +97,30 @@ class Request(ABC):
     @property
     def client(self) -> str | None:
         """The client's address: the peer's, or the one that `trusted_proxies` forwarded."""
-        return self.proxies.client(self.peer(), self.header(self.proxies.header)) or None
+        proxies = self.site.proxies
+        return proxies.client(self.peer(), self.header(proxies.header)) or None
 
-    @abstractmethod
-    def raw_headers(self) -> Iterable[tuple[bytes, bytes]]: ...
+    def scheme(self) -> str:
+        raise NotImplementedError
 
-    @abstractmethod
-    def raw_query(self) -> bytes: ...
+    def raw_query(self) -> bytes:
+        raise NotImplementedError
 
-    @abstractmethod
     def mount(self) -> str:
         """The prefix under which the app is served."""
+        raise NotImplementedError
 
-    @abstractmethod
     def peer(self) -> str:
         """The address of the other end of the connection; empty on a Unix socket."""
+        raise NotImplementedError
 
-    @abstractmethod
     async def receive(self) -> tuple[bytes, bool]:
         """The next piece of the body, and whether more follows. Raises `EOFError` if cut short."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def call_app(self, body: Body, hidden: frozenset[bytes], capture: "Capture") -> Awaitable[None]:
-        """Run the app on this request, with `body` and without the `hidden` headers."""
+    async def notice_hang_up(self, hung_up: Signal) -> None:
+        """Set the signal if the caller leaves, where the server tells of that."""
+
+    async def ask_app(self, method: str, path: str, headers: list[Header]) -> list[Header]:
+        """The headers of the app's answer to a request with only `headers`, and no body."""
+        return []

@@ -26,6 +26,7 @@ class Plan(Struct, frozen=True):
     is_jobs_api: bool
 
 
+NO_PLAN = Plan((), (), (), None, False)
 _UNKNOWN = Plan((), (), (), None, False)
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from longrun.core import checks
 from longrun.core.errors import ConfigError
+from longrun.core.outcome import Answer, InBlob
 from longrun.core.patterns import parse_pattern
 from longrun.core.policy import Kind
-from longrun.core.record import Answer
 from longrun.http.identity import HEADER_NAME, is_async
 from longrun.http.request import Headers
 
@@ -26,6 +26,7 @@ class HandlerAnswer:
 
     @property
     def body(self) -> bytes:
+        assert not isinstance(self._answer.body, InBlob), "it has not been stored yet"
         return self._answer.body[:]
 
     def json(self) -> Any:
@@ -41,7 +42,8 @@ class Route:
         frees_key: Says of an answer that no work was done, so that a retry with its key may run.
         expired_message: Tells a caller where to look once the answer is no longer kept.
         require_key: Refuse a request that has no `Idempotency-Key`.
-        vary: The headers that make two requests different.
+        vary: More headers that make two requests with one key different.
+        join: Whether a request without a key joins a running job that is just like it.
     """
 
     def __init__(
@@ -53,6 +55,7 @@ class Route:
         expired_message: str | None = None,
         require_key: bool = False,
         vary: str | Iterable[str] = ("Accept",),
+        join: bool = True,
     ) -> None:
         self.pattern = parse_pattern(pattern)
         self.name = str(self.pattern)
@@ -67,6 +70,7 @@ class Route:
             raise ConfigError(f"expired_message must be text, not {expired_message!r}")
         self.expired_message = expired_message
         self.require_key = checks.flag("require_key", require_key)
+        self.join = checks.flag("join", join)
         self.vary = _header_names(vary)
 
     def __repr__(self) -> str:

@@ -1,18 +1,21 @@
 """`Longrun`: a service's whole policy, which an adapter applies to an app."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, Unpack
+from weakref import WeakSet
 
 from longrun.core import checks
 from longrun.core.checks import Duration
 from longrun.core.errors import ConfigError
+from longrun.core.idempotency import compile_key_pattern
 from longrun.core.policy import Capacity, Limit
 from longrun.engine.engine import Engine
 from longrun.engine.settings import JobSettings, Settings
 from longrun.http.addresses import Proxies
 from longrun.http.flow import Flow
 from longrun.http.identity import Identifier, Identify
-from longrun.http.replies import Replies
+from longrun.http.job_replies import JobReplies
 from longrun.http.router import Router
 from longrun.http.routes import Route
 from longrun.http.settings import (
@@ -46,6 +49,7 @@ class Longrun:
         max_request_bytes: The largest body on a job route.
         trusted_proxies: The addresses and networks whose `proxy_header` is believed.
         proxy_header: "X-Forwarded-For" or "Forwarded": the one that those proxies write.
+        key_pattern: A regular expression that every idempotency key must match in full.
         **job_settings: See `JobSettings`.
     """
 
@@ -66,10 +70,13 @@ class Longrun:
         max_request_bytes: int = 32 << 20,
         trusted_proxies: str | Iterable[object] = (),
         proxy_header: str = "X-Forwarded-For",
+        key_pattern: str | re.Pattern[str] | None = None,
         **job_settings: Unpack[JobSettings],
     ) -> None:
         own_paths = check_jobs_path(jobs_path)
         self.identify = identify
+        keys = compile_key_pattern(key_pattern)
+        self.key_pattern = None if keys is None else keys.pattern
         self.routes = check_routes(routes, own_paths)
         self.limits = check_limits(limits)
         self.jobs_path = "/" + "/".join(own_paths.segments)
@@ -77,24 +84,23 @@ class Longrun:
         self.retry_after = checks.whole_seconds("retry_after", retry_after)
         self.deadline = checks.seconds("deadline", deadline)
         self.max_request_bytes = checks.count("max_request_bytes", max_request_bytes)
-        settings = HttpSettings(
-            wait=Wait.of("wait", wait, 75, self.deadline),
-            poll_wait=Wait.of("poll_wait", poll_wait, 60, self.deadline),
-            deadline=self.deadline,
-            grace=checks.seconds("grace", grace, may_be_zero=True),
-            max_request_bytes=self.max_request_bytes,
-        )
-        self.wait = settings.wait.usual
-        self.poll_wait = settings.poll_wait.usual
+        longest = Wait.of("wait", wait, 75, self.deadline)
+        longest_poll = Wait.of("poll_wait", poll_wait, 60, self.deadline)
+        self.wait, self.poll_wait = longest.usual, longest_poll.usual
+        self.grace = checks.seconds("grace", grace, may_be_zero=True)
 
         # A store step may follow the longest wait, and must still leave time to answer.
-        spare = max(self.deadline - max(self.wait, self.poll_wait), self.deadline / 4)
-        self._engine = Engine(store, Settings(min(3.0, spare), **job_settings))
-        self._identifier = Identifier(identify, self._engine.clock.waits, self.deadline)
+        patience = min(3.0, max(self.deadline - max(self.wait, self.poll_wait), self.deadline / 4))
+        settings = HttpSettings(
+            longest, longest_poll, self.deadline, self.grace, self.max_request_bytes, keys, 2 * patience
+        )
+        engine = self._engine = Engine(store, Settings(patience, **job_settings))
+        identifier = Identifier(identify, engine.clock.waits, self.deadline)
+        replies = JobReplies(engine, self.jobs_path, self.header_prefix, self.retry_after, self.routes)
+        self._flow = Flow(engine, settings, identifier, replies)
         self._router = Router(self.routes, self.limits, own_paths)
-        replies = Replies(self.jobs_path, self.header_prefix, self.retry_after, self.routes)
-        proxies = Proxies(trusted_proxies, proxy_header)
-        self._flow = Flow(self._engine, settings, self._identifier, proxies, replies)
+        proxies = self._proxies = Proxies(trusted_proxies, proxy_header)
+        self._hosts: WeakSet[Any] = WeakSet()  # One for each app that it wraps.
         # `Longrun(another_store, **arguments)` is the same policy, for a simulation.
         self._arguments: dict[str, Any] = {
             "identify": identify,
@@ -110,6 +116,7 @@ class Longrun:
             "max_request_bytes": max_request_bytes,
             "trusted_proxies": proxies.names,
             "proxy_header": proxy_header,
+            "key_pattern": key_pattern,
             **job_settings,
         }
 
@@ -135,13 +142,17 @@ class Longrun:
         plan = self._router.plan(method.upper(), path)
         return (plan.route, (*plan.limits, *plan.pools)) if plan else (None, ())
 
+    def start(self) -> None:
+        """Say that this process serves requests, from a server's hook that runs after its fork."""
+        self._engine.drain_on_stop_signal(before_the_server=False)
+
     def close(self) -> None:
         """Refuse new jobs, give running ones `drain` seconds, and mark the rest interrupted."""
-        run_blocking(self._engine.shutdown.close(THREADS))
+        run_blocking(self._engine.close(THREADS))
 
     async def aclose(self) -> None:
         """`close`, for the event loop on which the jobs run."""
-        await self._engine.shutdown.close(current_runtime())
+        await self._engine.close(current_runtime())
 
 
 def check_longrun(value: object) -> Longrun:

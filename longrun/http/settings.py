@@ -1,5 +1,6 @@
 """The settings of the HTTP flow, checked."""
 
+import re
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -49,6 +50,8 @@ class HttpSettings(Struct, frozen=True):
     deadline: float
     grace: float
     max_request_bytes: int
+    key_pattern: re.Pattern[str] | None
+    time_for_a_claim: float
 
 
 def check_jobs_path(jobs_path: object) -> Pattern:

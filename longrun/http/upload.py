@@ -2,11 +2,11 @@
 
 import logging
 
-from longrun.core.record import Body
-from longrun.http.errors import RETRY_WHEN_UNAVAILABLE, HttpError
+from longrun.core.outcome import PIECE_BYTES, Body
+from longrun.http.refusals import RETRY_WHEN_UNAVAILABLE, HttpError
 from longrun.http.request import Request
 from longrun.runtime.base import DeadlinePassed
-from longrun.runtime.spool import CHUNK_BYTES, Spool
+from longrun.runtime.spool import Spool
 from longrun.runtime.timers import Timers
 
 logger = logging.getLogger("longrun")
@@ -18,9 +18,11 @@ async def read_body(request: Request, most: int, timers: Timers, deadline: float
     if length is not None and length > most:
         raise _too_large(most)
     try:
-        body = await request.runtime.within(
-            timers, deadline, _collect(request, most, timers, deadline)
-        )
+        with request.runtime.until(timers, deadline):
+            piece, more = await request.receive()
+            body: Body = piece
+            if more or len(body) > most or len(body) > PIECE_BYTES or timers.now() >= deadline:
+                body = await _collect(request, piece, more, most, timers, deadline)
         if length is not None and len(body) < length:
             raise EOFError
     except DeadlinePassed:
@@ -34,10 +36,9 @@ async def read_body(request: Request, most: int, timers: Timers, deadline: float
     return body
 
 
-async def _collect(request: Request, most: int, timers: Timers, deadline: float) -> Body:
-    piece, more = await request.receive()
-    if not more and len(piece) <= most and len(piece) <= CHUNK_BYTES and timers.now() < deadline:
-        return piece
+async def _collect(
+    request: Request, piece: bytes, more: bool, most: int, timers: Timers, deadline: float
+) -> Body:
     spool = Spool(request.runtime)
     while True:
         if spool.size + len(piece) > most:

@@ -17,7 +17,7 @@ logger = logging.getLogger("longrun")
 # These are about the MCP message. All others, and so the credential, go on to the route.
 _NOT_PASSED_ON = (
     *(b"accept", b"accept-encoding", b"expect", b"transfer-encoding", b"range", b"last-event-id"),
-    *(b"prefer", b"idempotency-key"),
+    *(b"prefer", b"idempotency-key", b"x-idempotency-key"),
 )
 _PREFIXES_NOT_PASSED_ON = (b"content-", b"if-", b"mcp-")
 

@@ -8,14 +8,14 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from mcp_types import CallToolRequestParams
 
-from longrun.asgi import LongrunMiddleware
+from longrun.asgi.middleware import REPLAN, LongrunMiddleware
 from longrun.asgi.types import App, Receive, Scope, Send
 from longrun.core import checks
 from longrun.core.checks import Duration
 from longrun.core.errors import ConfigError
 from longrun.core.patterns import split_path
 from longrun.http.service import Longrun
-from longrun.mcp.relay import GATE, Relay
+from longrun.mcp.relay import Relay
 from longrun.mcp.tasks import add_tasks
 from longrun.mcp.tool import Tool
 from longrun.mcp.toolbox import Toolbox
@@ -56,8 +56,10 @@ class McpMiddleware:
         if not isinstance(path, str) or not path.startswith("/") or not split_path(path):
             raise ConfigError(f"path must be a path such as '/mcp', not {path!r}")
         self.app = app
-        self._gate = LongrunMiddleware(app, longrun)
         self._path = path.rstrip("/")
+        self._longrun = longrun
+        own_paths = (self._path, f"{self._path}/tools/*")
+        self._gate = LongrunMiddleware(app, longrun, own_paths=own_paths)
         self._most_bytes = max(
             checks.count("max_result_bytes", max_result_bytes), _SMALLEST_RESULT_LIMIT
         )
@@ -73,12 +75,11 @@ class McpMiddleware:
         add_tasks(self._server)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        gate = scope.pop(GATE, self._gate)
-        if gate is self._gate and scope["type"] == "http" and self._is_endpoint(scope):
-            relay = Relay(self._front(scope), gate, self._path, self._most_bytes)
-            await relay.admit(self._serve_message, scope, receive, send)
+        if scope["type"] == "http" and REPLAN not in scope and self._is_endpoint(scope):
+            relay = Relay(self._front(scope), self._longrun, scope, self._path, self._most_bytes)
+            await self._gate(relay.own_scope(), receive, send, self._serve_message)
         else:
-            await gate(scope, receive, send)
+            await self._gate(scope, receive, send)
 
     async def _serve_message(self, scope: Scope, receive: Receive, send: Send) -> None:
         # With no session, any process can serve any call, and the app needs no lifespan.

@@ -12,8 +12,9 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ConfigDict
 
 from longrun.core.errors import StoreUnavailable
-from longrun.core.record import parse_job_id
-from longrun.engine.progress import decode_progress
+from longrun.core.claim import parse_job_id
+from longrun.core.stored_job import Snapshot
+from longrun.engine.progress import progress_of
 from longrun.mcp.exchange import Reply
 from longrun.mcp.relay import Relay, relay_of
 from longrun.mcp.results import result_of
@@ -47,7 +48,7 @@ def takes_tasks(ctx: ServerRequestContext[Any, Any]) -> bool:
 async def task_of(reply: Reply, relay: Relay) -> dict[str, Any] | None:
     """The task that a 202 or a poll is about; `None` if the store cannot say when it began."""
     try:
-        job = await relay.read_record(relay.job_id(reply) or "")
+        job = await relay.read_job(relay.job_id(reply) or "")
     except StoreUnavailable:
         return None
     if job is None:
@@ -55,15 +56,15 @@ async def task_of(reply: Reply, relay: Relay) -> dict[str, Any] | None:
     # A tool's error is a result like any other: MCP's "failed" is for errors of the protocol.
     status = _TASK_STATUS.get(relay.job_status(reply) or "", "completed")
     task = {
-        "taskId": job.id,
+        "taskId": job.claim.id,
         "status": status,
         "createdAt": _iso_time(job.started_at),
         "lastUpdatedAt": _iso_time(job.started_at + job.elapsed),
-        "ttlMs": int((job.elapsed + job.keep) * 1000),
+        "ttlMs": int((job.elapsed + job.claim.keep) * 1000),
     }
     if status == "working":
         task["pollIntervalMs"] = int(reply.headers["retry-after"]) * 1000
-        task["statusMessage"] = _progress_in_words(job.progress)
+        task["statusMessage"] = _progress_in_words(job)
     elif status == "completed":
         result = result_of(reply, relay)
         task["result"] = result.model_dump(by_alias=True, mode="json", exclude_none=True)
@@ -103,8 +104,8 @@ def _iso_time(epoch_seconds: float) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _progress_in_words(stored: bytes) -> str:
-    phase, progress = decode_progress(stored)
+def _progress_in_words(job: Snapshot) -> str:
+    phase, progress = progress_of(job)
     if progress is None:
         return phase
     counts = " of ".join(str(it) for it in (progress.done, progress.total) if it is not None)

@@ -100,6 +100,7 @@ class Runtime(ABC):
 
     def route_threads(self, choose: Callable[[], BoundedWorkers | None]) -> None:
         """Have `choose` say which threads take each call to the loop's default executor."""
+        return
 
     @abstractmethod
     def soon(self, callback: Callable[[], object]) -> None:

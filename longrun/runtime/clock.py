@@ -25,8 +25,9 @@ class Clock:
 
 
 def _wall_time() -> float:
-    if type(time.time) is BuiltinFunctionType:
-        return time.time()
+    read: Callable[[], float] = time.time
+    if read.__class__ is BuiltinFunctionType:
+        return read()
     # A test has replaced it. freezegun's `time` tells some callers the real time; `now` never does.
     return datetime.datetime.now(datetime.UTC).timestamp()
 

@@ -139,9 +139,9 @@ class AsyncioRuntime(Runtime):
 
     def cancel(self, task: Task) -> bool:
         # anyio would not wait for its thread, and nothing could then tell when that has ended.
-        if threads := sys.modules.get("anyio.to_thread"):
-            if task in threads.current_default_thread_limiter().statistics().borrowers:
-                return False
+        threads = sys.modules.get("anyio.to_thread")
+        if threads and task in threads.current_default_thread_limiter().statistics().borrowers:
+            return False
         return super().cancel(task)
 
     def route_threads(self, choose: Callable[[], BoundedWorkers | None]) -> None:

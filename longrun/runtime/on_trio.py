@@ -8,7 +8,7 @@ from functools import partial
 
 import trio
 
-from longrun.runtime.base import DeadlinePassed, Coro, Runtime, Task
+from longrun.runtime.base import Coro, DeadlinePassed, Runtime, Task
 from longrun.runtime.timers import REAL_TIMERS, Timers
 
 

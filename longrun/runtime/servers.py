@@ -1,4 +1,4 @@
-"""What servers say of themselves, outside ASGI and WSGI. Where one says nothing, nothing is lost."""
+"""What servers say of themselves, outside ASGI and WSGI. Each answer has a safe default."""
 
 import os
 import sys
@@ -17,6 +17,12 @@ def is_worker() -> bool:
     """Whether a master process started this one, and may have started more."""
     multiprocessing = sys.modules.get("multiprocessing")
     return is_under_gunicorn() or bool(multiprocessing and multiprocessing.parent_process())
+
+
+def is_being_spawned() -> bool:
+    """Whether `multiprocessing` is importing modules for a child that has yet to run its target."""
+    module = sys.modules.get("multiprocessing")
+    return bool(module and module.current_process().name != "MainProcess" and not module.parent_process())
 
 
 def reloads_on_changes() -> bool:

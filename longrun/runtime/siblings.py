@@ -11,23 +11,14 @@ _TIME_FOR_ALL_TO_START = 1.0
 
 
 class Siblings:
-    """The other workers of this one's master that serve the service `name`. Make it in the worker."""
+    """The other workers of this one's master that serve the service `name`."""
 
     def __init__(self, name: str) -> None:
-        self.all_known_at = 0.0  # In real time.
-        self._byte: int | None = None
-        if is_worker() and hasattr(os, "lockf"):
-            self._byte = os.getppid() << 32 | crc32(
-                f"{os.getcwd()} {name}".encode(errors="replace")
-            )
-            if self._lock(exclusive=False):
-                self.all_known_at = real_monotonic() + _TIME_FOR_ALL_TO_START
-            else:
-                self._byte = None
+        self._byte = os.getppid() << 32 | crc32(f"{os.getcwd()} {name}".encode(errors="replace"))
+        self.may_exist = is_worker() and hasattr(os, "lockf") and self._lock(exclusive=False)
+        self.all_known_at = real_monotonic() + _TIME_FOR_ALL_TO_START
 
     def any_alive(self) -> bool:
-        if self._byte is None:
-            return False
         is_alone = self._lock(exclusive=True)
         self._lock(exclusive=False)
         return not is_alone
@@ -37,7 +28,7 @@ class Siblings:
 
         mode = fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH
         try:
-            fcntl.lockf(_lock_file(), mode, 1, self._byte or 0)
+            fcntl.lockf(_lock_file(), mode, 1, self._byte)
         except OSError:
             return False
         return True

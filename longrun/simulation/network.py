@@ -1,6 +1,6 @@
 """What lies between the workers and the real store. It can be cut, and it is listened on."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from longrun import ConfigError, StoreUnavailable
 from longrun.simulation.invariants import Invariants
 from longrun.simulation.ledger import Ledger
-from longrun.stores import Decision, Rate, Record, Runtime, Session, Store, Terms
+from longrun.stores import Claim, Decision, Draw, JobSteps, Outcome, Runtime, Session, SlotSteps, Store, Terms, Verdict
 
 Wake = Callable[[], object]
 
@@ -37,8 +37,8 @@ class SharedStore:
         own_terms = replace(terms, namespace="simulation", clock=world.outside.clock)
         self.session = kept.session = self.real.open(own_terms)
         self.ledger.lease, kept.allowance, self.is_open = terms.lease, terms.allowance, True
-        world.finish(self.session.check(world.blocking))
-        if world.finish(self.session.accounts(world.blocking)):
+        world.finish(self.session.jobs.check(world.blocking))
+        if world.finish(self.session.jobs.accounts(world.blocking)):
             raise ConfigError("the store has jobs of an earlier simulation: give it an empty one")
 
     def announce(self, job_id: str) -> None:
@@ -46,8 +46,25 @@ class SharedStore:
             wake()
 
 
+class _Steps:
+    """One part of the real session, as a worker reaches it."""
+
+    def __init__(self, real: object, connect: Callable[[], Runtime]) -> None:
+        self._real = real
+        self._connect = connect
+
+    def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
+        step = getattr(self._real, name)
+
+        def pass_on(runtime: Runtime, *args: object, **kwargs: object) -> Any:
+            return step(self._connect(), *args, **kwargs)
+
+        setattr(self, name, pass_on)
+        return pass_on
+
+
 class Link:
-    """A worker's store, and its session. The steps that are not written out pass through."""
+    """A worker's store. The steps that are not written out here pass through."""
 
     def __init__(self, store: SharedStore, worker: int) -> None:
         self._store = store
@@ -59,38 +76,33 @@ class Link:
     def open(self, terms: Terms) -> Session:
         if not self._store.is_open:
             self._store.open(terms)
-        return cast(Session, self)
+        real = self._store.session
+        jobs, slots = _Steps(real.jobs, self._connect), _Steps(real.slots, self._connect)
+        vars(jobs)["finish"] = self.finish
+        return Session(cast(JobSteps, jobs), self, self, cast(SlotSteps, slots), lambda: None)
 
-    def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
-        step = getattr(self._store.session, name)
-
-        def pass_on(runtime: Runtime, *args: object, **kwargs: object) -> Any:
-            return step(self._connect(), *args, **kwargs)
-
-        setattr(self, name, pass_on)
-        return pass_on
-
-    async def finish(self, runtime: Runtime, job: Record, frees_key: bool) -> int | None:
+    async def finish(
+        self, runtime: Runtime, claim: Claim, attempt: int, outcome: Outcome
+    ) -> int | Verdict:
         store = self._store
-        evicted = await store.session.finish(self._connect(), job, frees_key)
-        work = self._ledger.jobs[job.id]
+        evicted = await store.session.jobs.finish(self._connect(), claim, attempt, outcome)
+        work = self._ledger.jobs[claim.id]
         self._ledger.note_end(work)
-        if evicted is not None:
-            if job.answer is None:
+        if isinstance(evicted, int):
+            if outcome.answer is None:
                 work.status, work.body = 0, b""
             store.invariants.kept.on_stored(work, evicted)
-        if job.id in store.watchers:
-            store.announce(job.id)
+        if claim.id in store.watchers:
+            store.announce(claim.id)
         return evicted
 
-    async def take(
-        self, runtime: Runtime, limit: str, subject: str, rate: Rate, cost: int
-    ) -> Decision:
+    async def take(self, runtime: Runtime, draws: Sequence[Draw]) -> list[Decision]:
         buckets = self._store.invariants.buckets
-        buckets.asked += 1
-        decision = await self._store.session.take(self._connect(), limit, subject, rate, cost)
-        buckets.on_take(limit, subject, rate, cost, decision)
-        return decision
+        buckets.asked += len(draws)
+        decisions = await self._store.session.buckets.take(self._connect(), draws)
+        for draw, decision in zip(draws, decisions, strict=False):
+            buckets.on_take(*draw, decision)
+        return decisions
 
     def watch(self, job_id: str, wake: Wake) -> None:
         self._store.watchers.setdefault(job_id, []).append(wake)

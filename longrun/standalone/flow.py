@@ -101,7 +101,9 @@ class CallFlow:
             )  # fmt: skip
             found = await engine.submit(runtime, claim, kind, _Call(engine, function, args, kwargs))
             if isinstance(found, Run):
-                return Job(await engine.wait_for_new_job(found, deadline))
+                if not await found.ends_at_once():
+                    await engine.wait_for_run(found, deadline)
+                return Job(found.snapshot())
             if job := await self._whole(runtime, found, deadline):
                 return job
 
@@ -131,7 +133,7 @@ class CallFlow:
         """Wait for a job, and fetch all its answer now, since `Job.result` cannot wait."""
         job = await self._engine.wait_for_job(runtime, found, (self._waits, deadline))
         if job is None or job.answer is None or not isinstance(job.answer.body, InBlob):
-            return job and Job(job)
+            return None if job is None else Job(job)
         offsets = range(0, len(job.answer.body), PIECE_BYTES)
         try:
             body = b"".join([await self._engine.read_body(runtime, job, at) for at in offsets])

@@ -1,12 +1,15 @@
 """A third adapter beside ASGI and WSGI: it serves requests in a `World`."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from longrun.core.caller import Caller
-from longrun.core.record import Answer, Body
+from longrun.core.outcome import Answer
+from longrun.engine.run import Run
+from longrun.frameworks.host import Host
 from longrun.http.capture import Capture
 from longrun.http.identity import SingleAccount
-from longrun.http.rate_limits import with_figures
+from longrun.http.reply import Download, Reply
 from longrun.http.request import Request
 from longrun.http.service import Longrun
 from longrun.stores.protocol import Store
@@ -20,8 +23,6 @@ class VirtualRequest(Request):
     Args:
         headers: By lower-case name.
     """
-
-    __slots__ = ("_address", "_body", "_headers", "handler", "sender")
 
     def __init__(
         self,
@@ -39,12 +40,12 @@ class VirtualRequest(Request):
         self.header = headers.get
         self.sender = sender
         self.handler = handler
-        self._headers = headers
+        self.by_name = headers
         self._body = body
         self._address = address
 
-    def raw_headers(self) -> Iterable[tuple[bytes, bytes]]:
-        return self._headers.items()
+    def scheme(self) -> str:
+        return "https"
 
     def raw_query(self) -> bytes:
         return b""
@@ -58,10 +59,20 @@ class VirtualRequest(Request):
     async def receive(self) -> tuple[bytes, bool]:
         return self._body, False
 
-    async def call_app(self, body: Body, hidden: frozenset[bytes], capture: Capture) -> None:
-        answer = await self.handler()
-        capture.start(answer.status, answer.headers)
-        await capture.finish(answer.body[:])
+
+class _VirtualJob(Capture, eq=False):
+    async def do(self, run: Run) -> None:
+        request: Any = self.request
+        answer = await request.handler()
+        self.start(answer.status, answer.headers)
+        await self.finish(run, answer.body)
+
+
+async def _whole(body: bytes | Download) -> bytes:
+    pieces = [body] if isinstance(body, bytes) else []
+    while isinstance(body, Download) and body:
+        pieces.append(await body.next_piece())
+    return b"".join(pieces)
 
 
 class _Sender:
@@ -82,33 +93,29 @@ class VirtualWorker(Process):
         identify = policy.identify if isinstance(policy.identify, SingleAccount) else _Sender()
         own = {"identify": identify, "clock": self.clock, "on_event": None}
         self._service = Longrun(store, **{**policy._arguments, **own})
-        self._engine = self._service._engine
-        self._engine.shutdown.is_arranged = True  # A drain at exit would wait on a stopped clock.
-        self._plan = self._service._router.plan
-        self._handle = self._service._flow.handle
-        self.grace = self._service._flow._settings.grace
-        self.max_jobs = self._engine.settings.max_jobs
+        self._host = Host(None, self._service)
+        self._host.prepare()
+        self.grace = policy.grace
+        self.max_jobs: int = policy._arguments.get("max_jobs", 1000)
 
     @property
     def unfinished(self) -> int:
         """The tasks, jobs, slots and unsent steps that it holds."""
-        engine = self._engine
-        held = (self.tasks, engine.runner.active, engine.leases.runs, engine.leases.slots)
-        return sum(map(len, held)) + len(engine.backlog)
+        return len(self.tasks) + self._host.engine.count_held()
 
     async def serve(self, request: VirtualRequest) -> Answer:
         """Answer a request. Await it in a task of this worker."""
-        plan = self._plan(request.method, request.path)
+        host = self._host
+        plan = host.plan(request.method, request.path)
         if plan is None:
             return await request.handler()
-        request.runtime = self
-        outcome = await self._handle(request, plan)
-        if isinstance(outcome, Answer):
-            return outcome
+        request.runtime, request.site = self, host.site
+        outcome = await host.flow.handle(request, plan, host.cors, _VirtualJob)
+        if isinstance(outcome, Reply):
+            return Answer(outcome.status, outcome.headers, await _whole(outcome.body))
         answer = await request.handler()
-        await self._engine.pools.release(self, outcome.slots)
-        answer.headers = with_figures(answer.headers, outcome.headers)
-        return answer
+        await host.engine.release(self, outcome.slots)
+        return Answer(answer.status, outcome.amend(answer.headers), answer.body)
 
     def kill(self) -> None:
         self.pause()

@@ -1,5 +1,6 @@
 """Moves bytes between a WSGI server, the request flow and the app."""
 
+import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
 from http import HTTPStatus
@@ -7,65 +8,84 @@ from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from longrun.core.errors import ConfigError
-from longrun.core.record import Answer, Header
+from longrun.frameworks.host import Host
 from longrun.http.flow import Passage
 from longrun.http.identity import is_async
-from longrun.http.rate_limits import RATE_HEADERS
+from longrun.http.reply import Download, Reply
 from longrun.http.router import Plan
-from longrun.http.service import Longrun, check_longrun
-from longrun.runtime.command_line import NEEDS_SHARED_STORE, asks_for_several_workers
-from longrun.runtime.spool import CHUNK_BYTES
+from longrun.http.service import Longrun
+from longrun.runtime.servers import is_being_spawned, is_under_gunicorn
 from longrun.runtime.threads import THREADS, run_blocking
-from longrun.wsgi.request import WsgiRequest, decode_path
-from longrun.wsgi.sigterm import drain_on_sigterm
+from longrun.wsgi.job import WsgiJob
+from longrun.wsgi.request import WsgiRequest, as_bytes, as_text, decode_path
+
+logger = logging.getLogger("longrun")
 
 _REASONS = {status.value: status.phrase for status in HTTPStatus}
-_RATE_HEADERS = frozenset(name.decode() for name in RATE_HEADERS)
 
 
 class LongrunMiddleware:
-    """Wraps a WSGI app. CORS and compression middleware go outside it."""
+    """Wraps a WSGI app. Compression middleware goes outside it."""
 
     def __init__(self, app: WSGIApplication, longrun: Longrun) -> None:
         self.app = app
-        self.longrun = check_longrun(longrun)
+        self.longrun = longrun
+        self._host = Host(app, longrun)
         if is_async(app):
             raise ConfigError("this is an ASGI app: use longrun.asgi.LongrunMiddleware")
-        if longrun._identifier.is_async:
+        if is_async(longrun.identify):
             raise ConfigError(
                 "under WSGI, identify and its lookup must be plain functions, not async"
             )
-        if longrun._engine.serves_one_process and asks_for_several_workers():
-            raise ConfigError(NEEDS_SHARED_STORE)
-        self._plan = longrun._router.plan
-        self._handle = longrun._flow.handle
-        self._engine = longrun._engine
-        drain_on_sigterm(self._engine)
+        if not is_being_spawned():  # A server may run no more of our code on its main thread.
+            longrun.start()
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        host = self._host
+        if not host.is_ready:
+            self._begin()
         method, path = environ["REQUEST_METHOD"].upper(), environ.get("PATH_INFO") or "/"
         if not path.isascii():
             path = decode_path(path)
-        plan = self._plan(method, path)
-        if plan is None or ("HTTP_UPGRADE" in environ and _is_websocket(self.app, environ, plan)):
+        plan = host.plan(method, path)
+        if plan is None or ("HTTP_UPGRADE" in environ and self._is_websocket(environ, plan)):
             return self.app(environ, start_response)
-        if self._engine.serves_one_process and environ.get("wsgi.multiprocess"):
-            raise ConfigError(NEEDS_SHARED_STORE)
+        if not host.engine.is_shared:
+            has_several = bool(environ.get("wsgi.multiprocess"))
+            if has_several or host.siblings is not None:
+                run_blocking(host.check_alone(THREADS, server_says_not=has_several))
 
-        outcome = run_blocking(self._handle(WsgiRequest(self.app, environ, method, path), plan))
-        if isinstance(outcome, Answer):
-            return _send_answer(outcome, start_response)
-        if outcome.headers:
-            start_response = _adding_figures(outcome.headers, start_response)
+        request = WsgiRequest(host.site, environ, method, path)
+        outcome = run_blocking(host.flow.handle(request, plan, host.cors, WsgiJob))
+        if isinstance(outcome, Reply):
+            return _send_reply(outcome, start_response)
+        if outcome.figures:
+            start_response = _amending(outcome, start_response)
         if outcome.slots:
             return self._pass_with_slots(outcome, environ, start_response)
         return self.app(environ, start_response)
+
+    def _begin(self) -> None:
+        self._host.prepare()
+        hears = self._host.engine.drain_on_stop_signal(before_the_server=False)
+        if not hears and is_under_gunicorn() and self._host.has_job_routes:
+            logger.warning(
+                "This worker will not hear its stop signal, so its jobs may be killed before they "
+                "have drained: with --preload, call lr.start() in gunicorn's post_worker_init hook"
+            )
+
+    def _is_websocket(self, environ: WSGIEnvironment, plan: Plan) -> bool:
+        """Anyone can send `Upgrade`, so the app's routes or the server must say so too."""
+        if environ["HTTP_UPGRADE"].lower() != "websocket":
+            return False
+        is_upgraded = "wsgi.websocket" in environ  # gevent-websocket upgrades any path.
+        return (is_upgraded and plan.route is None) or self._host.site.framework.is_websocket(environ)
 
     def _pass_with_slots(
         self, passage: Passage, environ: WSGIEnvironment, start_response: StartResponse
     ) -> Iterable[bytes]:
         def release() -> None:
-            run_blocking(self._engine.pools.release(THREADS, passage.slots))
+            run_blocking(self._host.engine.release(THREADS, passage.slots))
 
         holding = _HoldingBody(start_response, release)
         try:
@@ -116,36 +136,19 @@ class _HoldingBody:
             self._release()
 
 
-def _is_websocket(app: WSGIApplication, environ: WSGIEnvironment, plan: Plan) -> bool:
-    """Anyone can send `Upgrade`, so the app's routes or the server must say so too."""
-    if environ["HTTP_UPGRADE"].lower() != "websocket":
-        return False
-    if "wsgi.websocket" in environ and plan.route is None:  # gevent-websocket upgrades any path.
-        return True
-    try:  # Flask-Sock and its like declare their routes to Werkzeug.
-        routes = getattr(app, "__self__", app).url_map  # type: ignore[union-attr]
-        return bool(routes.bind_to_environ(environ).match(return_rule=True)[0].websocket)
-    except Exception:  # Another framework, or no such route.
-        return False
+def _amending(passage: Passage, start_response: StartResponse) -> StartResponse:
+    def start_amended(status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> Any:
+        return start_response(status, as_text(passage.amend(as_bytes(headers))), exc_info)
+
+    return start_amended
 
 
-def _as_text(headers: list[Header]) -> list[tuple[str, str]]:
-    return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers]
+def _send_reply(reply: Reply, start_response: StartResponse) -> Iterable[bytes]:
+    reason = reply.reason or _REASONS.get(reply.status, "Unknown")
+    start_response(f"{reply.status} {reason}", as_text(reply.headers))
+    return [reply.body] if isinstance(reply.body, bytes) else _pieces_of(reply.body)
 
 
-def _adding_figures(figures: list[Header], start_response: StartResponse) -> StartResponse:
-    def start_with_figures(
-        status: str, headers: list[tuple[str, str]], exc_info: Any = None
-    ) -> Any:
-        own = [header for header in headers if header[0].lower() not in _RATE_HEADERS]
-        return start_response(status, own + _as_text(figures), exc_info)
-
-    return start_with_figures
-
-
-def _send_answer(answer: Answer, start_response: StartResponse) -> Iterable[bytes]:
-    reason, body = answer.reason or _REASONS.get(answer.status, "Unknown"), answer.body
-    start_response(f"{answer.status} {reason}", _as_text(answer.headers))
-    if len(body) <= CHUNK_BYTES:
-        return [body[:]]
-    return (body[offset : offset + CHUNK_BYTES] for offset in range(0, len(body), CHUNK_BYTES))
+def _pieces_of(body: Download) -> Iterator[bytes]:
+    while body:
+        yield run_blocking(body.next_piece())

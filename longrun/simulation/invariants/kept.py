@@ -7,7 +7,7 @@ and the store is asked for its list whenever the count looks wrong, and now and 
 from collections import defaultdict
 
 from longrun.simulation.ledger import Agenda, Ledger, Work
-from longrun.stores import Allowance, Record, Session, State
+from longrun.stores import Allowance, Session, Snapshot, State
 
 NAME = "kept-answers"
 _EVICTIONS_BETWEEN_AUDITS = 25
@@ -78,14 +78,14 @@ class KeptAnswers:
             if account.unnamed or (self._ledger.is_crowded and account.answers):
                 self._audit(name, account)
 
-    def listed(self, name: str) -> list[Record]:
+    def listed(self, name: str) -> list[Snapshot]:
         world = self._ledger.world
-        return world.finish(self.session.list_jobs(world.blocking, name, None, None, _WHOLE_LIST))
+        return world.finish(self.session.jobs.list_jobs(world.blocking, name, None, None, _WHOLE_LIST))
 
     def _audit(self, name: str, account: _Account) -> int:
         """Compare with the store's own list, and return how many ended jobs are on it."""
         ledger, world = self._ledger, self._ledger.world
-        ended = {job.id for job in self.listed(name) if job.state is not State.RUNNING}
+        ended = {job.claim.id for job in self.listed(name) if job.state is not State.RUNNING}
         for job in [job for job in account.answers if job.id not in ended]:
             self._drop(job)
             if ledger.may_be_older(job, job.keep):

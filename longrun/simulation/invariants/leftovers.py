@@ -20,7 +20,7 @@ def check_nothing_is_left(cluster: Cluster) -> None:
 
     pools = {it.name for it in cluster.policy.limits if isinstance(it, Capacity)}
     left = {
-        "accounts in the store": len(world.finish(store.session.accounts(world.blocking))),
+        "accounts in the store": len(world.finish(store.session.jobs.accounts(world.blocking))),
         "pools with a slot held": sum(_has_a_slot_held(cluster, pool) for pool in pools),
         "watched jobs": len(store.watchers),
         "things that workers hold": sum(it.process.unfinished for it in cluster.serving),
@@ -39,12 +39,12 @@ def _wait_for_sweeps(cluster: Cluster, seconds_first: float) -> None:
     world.run(world.now + seconds_first + _TIME_TO_SWEEP)
     if not isinstance(store.real, MemoryStore | SQLiteStore):
         # Redis drops keys in real time. On any other clock, a job goes once it is looked at.
-        for account in world.finish(store.session.accounts(world.blocking)):
+        for account in world.finish(store.session.jobs.accounts(world.blocking)):
             store.invariants.kept.listed(account)
 
 
 def _has_a_slot_held(cluster: Cluster, pool: str) -> bool:
     world, session = cluster.world, cluster.store.session
-    is_empty = world.finish(session.hold_slot(world.blocking, pool, "audit", 1))
-    world.finish(session.release_slot(world.blocking, pool, "audit"))
+    is_empty = world.finish(session.slots.hold(world.blocking, (pool, "audit"), 1))
+    world.finish(session.slots.release(world.blocking, (pool, "audit")))
     return not is_empty

@@ -100,7 +100,7 @@ class MemoryJobs:
         now, lease_now = self._now(), self._lease_now()
         with self._guard.lock:
             job = self._table.find(account, job_id, now, lease_now)
-            return job and self._use(job, now, lease_now)
+            return None if job is None else self._use(job, now, lease_now)
 
     async def request_stop(self, runtime: Runtime, account: str, job_id: str) -> None:
         with self._guard.lock:

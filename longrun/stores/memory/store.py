@@ -20,15 +20,15 @@ class MemoryStore:
     def __init__(self, max_bytes: int = 512 << 20) -> None:
         self.budget = Budget(checks.count("max_bytes", max_bytes))
         self.buckets: dict[str, Buckets] = {}
-        self._tables: dict[str, JobTable] = {}
+        self.tables: dict[str, JobTable] = {}
         self._pools: dict[str, dict[str, dict[str, float]]] = {}
         self._watchers = Watchers()
         self._guard = ForkSafeLock()
 
     def open(self, terms: Terms) -> Session:
         name = terms.namespace
-        self._tables.setdefault(name, JobTable(name, self.budget, self._tables))
-        jobs = MemoryJobs(self._tables, self.budget.size, self._guard, self._watchers, terms)
+        self.tables.setdefault(name, JobTable(name, self.budget, self.tables))
+        jobs = MemoryJobs(self.tables, self.budget.size, self._guard, self._watchers, terms)
         buckets = self.buckets.setdefault(name, Buckets(terms.clock))
         slots = Slots(terms.clock, terms.lease, self._pools.setdefault(name, {}))
         return Session(jobs, self._watchers, buckets, slots, jobs.close, is_shared=False)

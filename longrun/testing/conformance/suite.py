@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
 
@@ -226,10 +227,10 @@ class StoreConformance:
             other.session.news.watch(job.id, news.release)
             assert other.found(new_claim()).progress == b"[1,2,null,null]"
             assert other.state(job) is State.RUNNING
-            for step in (
+            for step in list[Callable[[], object]]((
                 lambda: owner.append(job, Blob.ANSWER, 0, [b"a"]),
                 lambda: owner.finish(job),
-            ):
+            )):
                 while news.acquire(timeout=0.2):  # Needless calls are allowed.
                     pass
                 step()

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from longrun.core.errors import (
+    AnswerGone,
     CapacityBusy,
     InvalidKey,
     KeyReused,
@@ -12,17 +11,11 @@ from longrun.core.errors import (
     ServerBusy,
     StoreUnavailable,
 )
-from longrun.core.record import Answer, Header
+from longrun.core.outcome import Header
+from longrun.http.reply import Reply, json_reply
 from longrun.runtime.base import DeadlinePassed
 
 RETRY_WHEN_UNAVAILABLE = 5
-NO_STORE = (b"cache-control", b"no-store")
-
-
-def json_answer(status: int, fields: object, headers: Sequence[Header] = ()) -> Answer:
-    body = msgspec.json.encode(fields)
-    own = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body)), NO_STORE]
-    return Answer(status, [*own, *headers], body)
 
 
 class HttpError(Exception):
@@ -47,11 +40,8 @@ class HttpError(Exception):
             self.fields["retryAfter"] = retry_after
             self.headers.append((b"retry-after", b"%d" % retry_after))
 
-    def answer(self) -> Answer:
-        return json_answer(self.status, self.fields, self.headers)
-
-
-ENGINE_ERRORS = (CapacityBusy, InvalidKey, KeyReused, StoreUnavailable, DeadlinePassed)
+    def reply(self) -> Reply:
+        return json_reply(self.status, self.fields, self.headers)
 
 
 def as_http_error(error: Exception) -> HttpError:
@@ -66,9 +56,13 @@ def as_http_error(error: Exception) -> HttpError:
             return HttpError(503, "server_busy", str(error), retry_after=error.retry_after)
         case CapacityBusy():
             return HttpError(429, "job_capacity_busy", str(error), retry_after=error.retry_after)
-    # The cause names hosts and files, so it goes to the log alone.
-    message = "The job store cannot be reached. Send the same request again shortly."
-    return HttpError(503, "store_unavailable", message, retry_after=RETRY_WHEN_UNAVAILABLE)
+        case AnswerGone():
+            return HttpError(410, "job_result_expired", str(error))
+        case StoreUnavailable() | DeadlinePassed():
+            # The cause names hosts and files, so it goes to the log alone.
+            message = "The job store cannot be reached. Send the same request again shortly."
+            return HttpError(503, "store_unavailable", message, retry_after=RETRY_WHEN_UNAVAILABLE)
+    raise error
 
 
 def unknown_caller(identified: bool | None, challenge: str) -> HttpError:

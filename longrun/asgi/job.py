@@ -1,0 +1,132 @@
+"""The stand-in for a server that a job's app talks to."""
+
+from contextvars import Context
+from typing import Any
+
+import anyio.to_thread
+
+from longrun.asgi.types import Message, Scope
+from longrun.core.outcome import PIECE_BYTES
+from longrun.engine.run import Run
+from longrun.frameworks.asgiref import job_context
+from longrun.http.capture import Capture
+from longrun.runtime.base import Runtime, Signal, Task
+from longrun.runtime.spool import read_piece
+
+
+class _WatchedScope(dict[str, Any]):
+    """A router updates the scope from the task that goes on to call the handler.
+
+    Cancelling a task above that one, across a task group, would cut the handler's clean-up short.
+    """
+
+    runtime: Runtime
+    handlers_task: Task | None = None
+
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        self.handlers_task = self.runtime.current_task()
+        super().update(*args, **kwargs)
+
+
+class AsgiJob(Capture, eq=False):
+    """A client that sends its body, takes the whole answer, and only then hangs up."""
+
+    _run: Run = None  # type: ignore[assignment]  # From `do` on.
+    _scope: Scope | None = None  # The job's own copy, while the app runs.
+    _offset: int | None = 0
+    _has_hung_up: bool = False
+    _hang_up_heard: Signal | None = None
+    _is_end_held: bool = False
+    _threads_lent: int = 0
+
+    async def do(self, run: Run) -> None:
+        self._run = run
+        scope = self._scope = self._copy_scope(run)
+        try:
+            await self.request.site.job_app(scope, self._receive, self._send)
+            if self._is_end_held:
+                await self.finish(run)
+        finally:
+            self._scope = self._run = None  # type: ignore[assignment]  # No cycle keeps its answer.
+            self._hang_up()
+            if self._threads_lent:
+                anyio.to_thread.current_default_thread_limiter().total_tokens -= self._threads_lent
+
+    def context(self) -> Context | None:
+        return job_context()
+
+    def settle_in(self) -> None:
+        """Starlette's sync handlers share a few threads. A job adds one, and jumps the queue."""
+        if not self.is_whole:
+            threads = anyio.to_thread.current_default_thread_limiter()
+            self._threads_lent = 1 + threads.statistics().tasks_waiting
+            threads.total_tokens += self._threads_lent
+
+    def interrupt(self, run: Run) -> bool:
+        scope, framework = self._scope, self.request.site.framework
+        # Cancelling would not stop a sync handler's thread, and would throw its answer away.
+        if scope is None or not framework.handler_is_async(scope):
+            return False
+        if framework.stops_by_hang_up:
+            self._hang_up()
+            return True
+        return run.cancel_task(getattr(scope, "handlers_task", None))
+
+    def _copy_scope(self, run: Run) -> Scope:
+        request, hidden = self.request, self.hidden_headers()
+        scope: Scope = dict(request.native)
+        if self._route.kind.can_be_stopped:
+            scope = watched = _WatchedScope(scope)
+            watched.runtime = run.runtime
+        if not hidden.isdisjoint(request.by_name):
+            scope["headers"] = [it for it in scope["headers"] if it[0].lower() not in hidden]
+        if extensions := scope.get("extensions"):
+            # These write to the connection, which a job does not have.
+            scope["extensions"] = {
+                name: it for name, it in extensions.items() if not name.startswith("http.response.")
+            }
+        return scope
+
+    async def _receive(self) -> Message:
+        runtime, offset = self.request.runtime, self._offset
+        if offset is not None:
+            piece = await read_piece(runtime, self.body, offset)
+            more = offset + PIECE_BYTES < len(self.body)
+            self._offset = offset + PIECE_BYTES if more else None
+            return {"type": "http.request", "body": piece, "more_body": more}
+        if not self._has_hung_up:
+            self._hang_up_heard = self._hang_up_heard or Signal()
+            await runtime.wait((self._hang_up_heard,))
+        return {"type": "http.disconnect"}
+
+    async def _send(self, message: Message) -> None:
+        kind, scope = message["type"], self._scope
+        if self.is_whole or self._is_end_held or scope is None:
+            return
+        if kind != ("http.response.start" if self.first_headers is None else "http.response.body"):
+            raise RuntimeError(f"a job cannot send the ASGI message {kind!r} at this point")
+        if self.first_headers is None:
+            self.start(int(message["status"]), message.get("headers", ()))
+            # Middleware further out looks here for the route, for its logs and metrics.
+            self.request.native.update({**scope, **self.request.native})
+            return
+        piece, run = bytes(message.get("body", b"")), self._run
+        is_unmeasured = self.length is None and self.has_body
+        if message.get("more_body"):
+            await self.write(piece)
+        elif is_unmeasured and self._has_hung_up and not piece:
+            return  # A stream that ends because its client has left is not whole.
+        elif is_unmeasured and not self.request.site.framework.ends_streams_honestly(scope):
+            await self.write(piece)
+            self._is_end_held = True  # It is whole only if the app now returns.
+            self._hang_up()
+        else:
+            await self.finish(run, piece)
+            # The waiting request sends the answer before the app's background work begins.
+            await run.runtime.let_others_run()
+            self._hang_up()
+
+    def _hang_up(self) -> None:
+        self._has_hung_up = True
+        if self._hang_up_heard is not None:
+            self._hang_up_heard.set()
