@@ -1,6 +1,7 @@
 """The service on Starlette."""
 
 import contextlib
+import inspect
 import os
 import resource
 
@@ -21,7 +22,7 @@ async def work(request):
 
 
 async def describe(request):
-    return JSONResponse({"pid": os.getpid()})
+    return JSONResponse({"pid": os.getpid(), "code": inspect.getfile(LongrunMiddleware)})
 
 
 async def limit_file_size(request):

@@ -34,14 +34,22 @@ POOL_FULL = (429, "pool_busy")
 class Call:
     """A request that has been sent."""
 
-    def __init__(self, port, method, target, headers):
+    def __init__(self, port, method, target, headers, body=None):
         self._connection = HTTPConnection("127.0.0.1", port, timeout=60)
         # The host is part of a request's identity, and a load balancer shows all workers one.
-        self._connection.request(method, target, headers={"Host": "service.test", **headers})
+        self._connection.request(method, target, body, {"Host": "service.test", **headers})
 
-    def reply(self):
+    def begun(self):
+        """The response, with its body unread."""
+        return self._connection.getresponse()
+
+    def hang_up(self):
+        self._connection.close()
+
+    def reply(self, timeout=60):
+        self._connection.sock.settimeout(timeout)
         try:
-            response = self._connection.getresponse()
+            response = self.begun()
             return Reply(response.status, response.headers, response.read())
         finally:
             self._connection.close()
@@ -50,20 +58,31 @@ class Call:
 class Calls:
     """The service's API, for anything with a `port`."""
 
-    def send(self, method, target, *, token="ann", wait=None, headers=()):
+    def send(self, method, target, *, token="ann", wait=None, headers=(), body=None):
         headers = {"Authorization": f"Bearer {token}", **dict(headers)}
         if wait is not None:
             headers["Prefer"] = f"wait={wait}"
-        return Call(self.port, method, target, headers)
+        return Call(self.port, method, target, headers, body)
 
     def get(self, target, **options):
         return self.send("GET", target, **options).reply()
 
-    def submit(self, name, *, path="/work", token="ann", wait=None, keyed=True, **query):
+    def submit(
+        self,
+        name,
+        *,
+        path="/work",
+        token="ann",
+        wait=None,
+        keyed=True,
+        headers=(),
+        body=None,
+        **query,
+    ):
         """Ask for a task, with a key made of its name."""
         target = f"{path}?{urlencode({'name': name, **query})}"
-        headers = {"Idempotency-Key": f"key-for-{name}"} if keyed else {}
-        return self.send("POST", target, token=token, wait=wait, headers=headers)
+        headers = dict(headers) | ({"Idempotency-Key": f"key-for-{name}"} if keyed else {})
+        return self.send("POST", target, token=token, wait=wait, headers=headers, body=body)
 
     def run(self, name, **options):
         return self.submit(name, **options).reply()

@@ -15,15 +15,20 @@ LEASE = 1
 _UVICORN = "uvicorn {package}.asgi_app:app --port {port} --no-access-log"
 _GUNICORN = "gunicorn --bind 127.0.0.1:{port} --no-control-socket"
 _GUNICORN_WSGI = _GUNICORN + " {package}.wsgi_app:app"
+_GRANIAN = "granian --host 127.0.0.1 --port {port}"
 _COMMANDS = {
     "uvicorn": _UVICORN,
     "uvicorn-no-lifespan": _UVICORN + " --lifespan off",
+    "hypercorn": "hypercorn {package}.asgi_app:app --bind 127.0.0.1:{port}",
     "hypercorn-trio": "hypercorn {package}.asgi_app:app --bind 127.0.0.1:{port} -k trio",
     "gunicorn": _GUNICORN_WSGI,
     "gunicorn-preload": _GUNICORN_WSGI + " --preload",
     "gunicorn-gthread": _GUNICORN_WSGI + " -k gthread --threads 16",
     "gunicorn-gevent": _GUNICORN_WSGI + " -k gevent",
     "gunicorn-asgi": _GUNICORN + " {package}.asgi_app:app -k asgi",
+    "granian-asgi": _GRANIAN + " --interface asgi {package}.asgi_app:app",
+    "granian-wsgi": _GRANIAN + " --interface wsgi {package}.wsgi_app:app",
+    "waitress": "waitress --listen 127.0.0.1:{port} {package}.wsgi_app:app",
 }
 
 

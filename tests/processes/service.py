@@ -1,4 +1,7 @@
-"""The service that the tests deploy, apart from its ASGI or WSGI plumbing."""
+"""The service that the tests deploy, apart from its ASGI or WSGI plumbing.
+
+The rolling upgrade's old workers run it too, so it keeps to names that their release has.
+"""
 
 import ctypes
 import json
@@ -7,7 +10,7 @@ import time
 from pathlib import Path
 from urllib.parse import parse_qsl
 
-from longrun import Capacity, Kind, Limit, Longrun, Route, bearer_token, progress
+from longrun import Capacity, Kind, Limit, Longrun, Route, bearer_token, progress, single_account
 from longrun.events import JobRepeated
 from tests.processes.ledger import Ledger
 
@@ -22,12 +25,15 @@ def note_repeats(event):
         ledger.write("repeat", event.job_id)
 
 
+settings = json.loads(os.environ["SERVICE_SETTINGS"])
+by_token = bearer_token({"ann": "acme", "bob": "acme", "eve": "rival"})
 longrun = Longrun(
-    identify=bearer_token({"ann": "acme", "bob": "acme", "eve": "rival"}),
+    identify=single_account() if settings.pop("single_account", False) else by_token,
     routes=[
         Route("POST /work", Kind("work", cancellable=True)),
         Route("POST /single", Kind("single", max_running=1)),
         Route("POST /triple", Kind("triple", max_running=3)),
+        Route("POST /uncapped", Kind("uncapped", max_running=1000)),
         Route("POST /pooled"),
     ],
     limits=[
@@ -36,7 +42,7 @@ longrun = Longrun(
         Capacity(2, on=["POST /pooled", "POST /plain"], error="pool_busy"),
     ],
     on_event=note_repeats,
-    **json.loads(os.environ["SERVICE_SETTINGS"]),
+    **settings,
 )
 
 

@@ -59,7 +59,7 @@ class Server:
         self._log.seek(0)
         return self._log.read().decode(errors="replace")
 
-    def start(self):
+    def launch(self):
         self.process = subprocess.Popen(
             self.command,
             env=self._env,
@@ -69,6 +69,9 @@ class Server:
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
+
+    def start(self):
+        self.launch()
         try:
             eventually(self._is_listening, timeout=60)
         except BaseException:

@@ -1,0 +1,1 @@
+"""A service whose handlers start processes."""
