@@ -32,9 +32,10 @@ def test_a_forked_child_ends_when_it_is_terminated_under_waitress(forking, when)
     assert_is_unharmed(forking, worker, job_id)
 
 
-def test_terminating_a_child_does_not_stop_its_gunicorn_worker(forking):
+def test_a_spawned_child_ends_when_it_is_terminated_and_gunicorn_goes_on(forking):
     worker = forking.start("gunicorn-gthread")
     job_id = worker.begin("bystander")
+    # A spawned child imports the app's module, and so builds the middleware, but serves nothing.
     assert worker.run("spawner", method="spawn", patience=5).json == TERMINATED
     # A forked child has gunicorn's own handler, which does not end it, with or without longrun.
     assert worker.run("forker", method="fork", patience=0.3).status == 200
