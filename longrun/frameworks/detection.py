@@ -9,7 +9,6 @@ from longrun.frameworks.layers import classes_of, is_relay, layers_of
 from longrun.http.framework import Framework
 from longrun.http.identity import is_async
 
-
 # Ours, by a module that any app of that framework has imported.
 _MODULES = {
     "starlette.routing": "starlette",

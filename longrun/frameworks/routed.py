@@ -13,7 +13,20 @@ from longrun.http.framework import UNUSED_METHOD, AppRoute, Framework
 ANYTHING = "{rest:path}"
 PLACEHOLDER = re.compile(r"\{\w+(?::(?P<after>\w+))?\}|<(?:(?P<before>\w+)(?:\(.*?\))?:)?\w+>")
 _WITHIN_A_SEGMENT = frozenset(
-    ["any", "date", "datetime", "decimal", "float", "int", "slug", "str", "string", "time", "timedelta", "uuid"]
+    [
+        "any",
+        "date",
+        "datetime",
+        "decimal",
+        "float",
+        "int",
+        "slug",
+        "str",
+        "string",
+        "time",
+        "timedelta",
+        "uuid",
+    ]
 )
 
 

@@ -92,11 +92,19 @@ class Longrun:
         # A store step may follow the longest wait, and must still leave time to answer.
         patience = min(3.0, max(self.deadline - max(self.wait, self.poll_wait), self.deadline / 4))
         settings = HttpSettings(
-            longest, longest_poll, self.deadline, self.grace, self.max_request_bytes, keys, 2 * patience
+            longest,
+            longest_poll,
+            self.deadline,
+            self.grace,
+            self.max_request_bytes,
+            keys,
+            2 * patience,
         )
         engine = self._engine = Engine(store, Settings(patience, **job_settings))
         identifier = Identifier(identify, engine.clock.waits, self.deadline)
-        replies = JobReplies(engine, self.jobs_path, self.header_prefix, self.retry_after, self.routes)
+        replies = JobReplies(
+            engine, self.jobs_path, self.header_prefix, self.retry_after, self.routes
+        )
         self._flow = Flow(engine, settings, identifier, replies)
         self._router = Router(self.routes, self.limits, own_paths)
         proxies = self._proxies = Proxies(trusted_proxies, proxy_header)

@@ -11,8 +11,8 @@ from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, RequestParams, Result
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ConfigDict
 
-from longrun.core.errors import StoreUnavailable
 from longrun.core.claim import parse_job_id
+from longrun.core.errors import StoreUnavailable
 from longrun.core.stored_job import Snapshot
 from longrun.engine.progress import progress_of
 from longrun.mcp.exchange import Reply

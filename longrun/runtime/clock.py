@@ -26,8 +26,8 @@ class Clock:
 
 def _wall_time() -> float:
     read: Callable[[], float] = time.time
-    if read.__class__ is BuiltinFunctionType:
-        return read()
+    if type(read) is BuiltinFunctionType:
+        return read()  # type: ignore[no-any-return]
     # A test has replaced it. freezegun's `time` tells some callers the real time; `now` never does.
     return datetime.datetime.now(datetime.UTC).timestamp()
 

@@ -22,7 +22,9 @@ def is_worker() -> bool:
 def is_being_spawned() -> bool:
     """Whether `multiprocessing` is importing modules for a child that has yet to run its target."""
     module = sys.modules.get("multiprocessing")
-    return bool(module and module.current_process().name != "MainProcess" and not module.parent_process())
+    return bool(
+        module and module.current_process().name != "MainProcess" and not module.parent_process()
+    )
 
 
 def reloads_on_changes() -> bool:

@@ -8,7 +8,19 @@ from msgspec.structs import replace
 from longrun import ConfigError, StoreUnavailable
 from longrun.simulation.invariants import Invariants
 from longrun.simulation.ledger import Ledger
-from longrun.stores import Claim, Decision, Draw, JobSteps, Outcome, Runtime, Session, SlotSteps, Store, Terms, Verdict
+from longrun.stores import (
+    Claim,
+    Decision,
+    Draw,
+    JobSteps,
+    Outcome,
+    Runtime,
+    Session,
+    SlotSteps,
+    Store,
+    Terms,
+    Verdict,
+)
 
 Wake = Callable[[], object]
 

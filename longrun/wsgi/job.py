@@ -41,7 +41,9 @@ class WsgiJob(Capture, eq=False):
             if piece and not self.is_whole:
                 # A client has its answer once the declared length has come, whatever follows.
                 is_last = self.length == self.size + len(piece)
-                run_blocking(self.finish(run, bytes(piece)) if is_last else self.write(bytes(piece)))
+                run_blocking(
+                    self.finish(run, bytes(piece)) if is_last else self.write(bytes(piece))
+                )
 
         body = self.request.site.job_app(self._copy_environ(), start_response)
         try:

@@ -79,7 +79,9 @@ class LongrunMiddleware:
         if environ["HTTP_UPGRADE"].lower() != "websocket":
             return False
         is_upgraded = "wsgi.websocket" in environ  # gevent-websocket upgrades any path.
-        return (is_upgraded and plan.route is None) or self._host.site.framework.is_websocket(environ)
+        return (is_upgraded and plan.route is None) or self._host.site.framework.is_websocket(
+            environ
+        )
 
     def _pass_with_slots(
         self, passage: Passage, environ: WSGIEnvironment, start_response: StartResponse

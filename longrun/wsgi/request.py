@@ -110,7 +110,9 @@ class WsgiRequest(Request):
         environ |= {"QUERY_STRING": "", "wsgi.input": io.BytesIO()}
         found: list[Header] = []
 
-        def start_response(status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> Any:
+        def start_response(
+            status: str, headers: list[tuple[str, str]], exc_info: Any = None
+        ) -> Any:
             found[:] = as_bytes(headers)
             return lambda piece: None
 

@@ -1,7 +1,7 @@
 import pytest
+from longrun.core.record import Record
 
 from longrun.core.job_state import STATUS_OF, TRANSITIONS, State
-from longrun.core.record import Record
 
 
 def reachable_from(state):

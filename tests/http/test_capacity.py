@@ -89,7 +89,7 @@ def test_a_request_that_one_pool_refuses_holds_no_slot_in_another(serve, app):
 def test_a_process_at_its_bound_is_busy_and_serves_other_routes(serve, app):
     api = serve(max_jobs=2)
     app.hold()
-    job_ids = [api.start(body=body) for body in (b"a", b"b")]
+    job_ids = [api.start(), api.start(token=BOB)]
     assert api.post(token=BOB, key=KEY).error == (503, "server_busy")
     assert api.get("/ping").status == 200
     app.release()
@@ -99,7 +99,8 @@ def test_a_process_at_its_bound_is_busy_and_serves_other_routes(serve, app):
 
 
 @on_memory
-def test_no_accepted_job_waits_in_a_queue(api, app):
+def test_no_accepted_job_waits_in_a_queue(serve, app):
+    api = serve(Kind("export", max_running=60))
     app.hold()
     for number in range(60):
         api.start(json=number)
@@ -112,9 +113,9 @@ def test_the_first_refusal_in_the_contracts_order_ends_a_request(serve, app):
     api = serve(ONE, limits=[POOL, Limit("1/hour", per=lambda it: it.query.get("b"), name="b")])
     app.hold()
     api.start("/exports?b=spent", key=KEY)
-    assert api.post("/exports?b=spent", token=None, key="!").error[1] == "Rate limit exceeded"
-    assert api.post(token=None, key="!").error[1] == "unauthorized"
-    assert api.post(key="!").error[1] == "invalid_idempotency_key"
+    assert api.post("/exports?b=spent", token=None, key="two words").error[1] == "Rate limit exceeded"
+    assert api.post(token=None, key="two words").error[1] == "unauthorized"
+    assert api.post(key="two words").error[1] == "invalid_idempotency_key"
     assert api.post(key=KEY).error[1] == "idempotency_key_reused"
     assert api.post().error[1] == "job_capacity_busy"
     assert api.post(token=BOB).error[1] == "search_busy"

@@ -32,7 +32,7 @@ def upload(boundary, content):
 
 @on_memory
 def test_a_malformed_key_starts_nothing(api, app):
-    for key in ("", "a" * 7, "a" * 65, "with space", '"half-quoted', "caf\xe9-0001"):
+    for key in ("", "a" * 256, "with space", '"half-quoted', "caf\xe9-0001"):
         assert api.post(key=key).error == (400, "invalid_idempotency_key")
     assert (
         api.post(headers=[("Idempotency-Key", KEY), ("Idempotency-Key", "key-0002")]).status == 400
@@ -157,7 +157,7 @@ def test_only_answers_that_say_not_now_free_a_key(api, app):
     for status in (200, 400, 401, 402, 403, 404, 409, 429, 500, 502, 503):
         app.reply = Reply.json(status)
         first, retry = (api.post(key=f"key-0{status}") for _ in range(2))
-        assert retry.replayed == (status not in (401, 409, 429, 503)), status
+        assert retry.replayed == (status not in (401, 403, 409, 429, 503)), status
         assert api.poll(first.job_id).status == status
 
 

@@ -80,7 +80,9 @@ class KeptAnswers:
 
     def listed(self, name: str) -> list[Snapshot]:
         world = self._ledger.world
-        return world.finish(self.session.jobs.list_jobs(world.blocking, name, None, None, _WHOLE_LIST))
+        return world.finish(
+            self.session.jobs.list_jobs(world.blocking, name, None, None, _WHOLE_LIST)
+        )
 
     def _audit(self, name: str, account: _Account) -> int:
         """Compare with the store's own list, and return how many ended jobs are on it."""

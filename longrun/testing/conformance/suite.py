@@ -227,10 +227,12 @@ class StoreConformance:
             other.session.news.watch(job.id, news.release)
             assert other.found(new_claim()).progress == b"[1,2,null,null]"
             assert other.state(job) is State.RUNNING
-            for step in list[Callable[[], object]]((
-                lambda: owner.append(job, Blob.ANSWER, 0, [b"a"]),
-                lambda: owner.finish(job),
-            )):
+            for step in list[Callable[[], object]](
+                (
+                    lambda: owner.append(job, Blob.ANSWER, 0, [b"a"]),
+                    lambda: owner.finish(job),
+                )
+            ):
                 while news.acquire(timeout=0.2):  # Needless calls are allowed.
                     pass
                 step()

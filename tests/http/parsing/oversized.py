@@ -4,8 +4,9 @@ import resource
 from functools import partial
 from itertools import repeat
 
-from longrun import ConfigError, Limit, Longrun, Route, bearer_token
 from longrun.http.fingerprint import LARGEST_PARSED_JSON
+
+from longrun import ConfigError, Limit, Longrun, Route, bearer_token
 from tests.http.harness import TOKENS, Api, App, Reply
 from tests.http.harness.stacks import asgi_stack, wsgi_stack
 

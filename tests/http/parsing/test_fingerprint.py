@@ -3,8 +3,8 @@ from urllib.parse import quote, urlencode
 
 from hypothesis import given
 from hypothesis import strategies as st
-
 from longrun.http.fingerprint import LARGEST_PARSED_JSON, fingerprint
+
 from longrun.wsgi.request import WsgiRequest
 
 BOUNDARIES = st.text("abXY09'()+_-./:=?", min_size=1, max_size=20).map(lambda it: f"Q{it}".encode())
