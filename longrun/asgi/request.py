@@ -57,7 +57,11 @@ class AsgiRequest(Request):
         path = self.mount() + path
         scope = {**self.native, "method": method, "path": path, "raw_path": path.encode()}
         scope.update(headers=headers, query_string=b"", state=dict(scope.get("state", ())))
-        unread, answered, found = [{"type": "http.request", "body": b"", "more_body": False}], anyio.Event(), []
+        unread, answered, found = (
+            [{"type": "http.request", "body": b"", "more_body": False}],
+            anyio.Event(),
+            [],
+        )
 
         async def receive() -> Message:
             if unread:

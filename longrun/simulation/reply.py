@@ -1,5 +1,7 @@
 """An answer, as a client understands it."""
 
+from typing import cast
+
 import msgspec
 
 from longrun.stores import Answer
@@ -39,5 +41,5 @@ def read_reply(answer: Answer, id_header: bytes) -> Reply:
     if signature is not None:
         outcome = REPLAYED if header(b"idempotent-replayed") else ANSWERED
         return Reply(status, outcome, job_id, 5.0, signature.decode(), len(answer.body))
-    outcome = RUNNING if status == 202 else _decode_error(answer.body[:] or b"{}").error
+    outcome = RUNNING if status == 202 else _decode_error(cast(bytes, answer.body) or b"{}").error
     return Reply(status, outcome, job_id, float(header(b"retry-after", b"5")))

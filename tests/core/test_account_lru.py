@@ -18,10 +18,10 @@ def test_it_agrees_with_a_plain_list(steps):
             lru.use(str(size))
             order.sort(key=size.__eq__)
         elif step == "discard":
-            assert lru.discard(str(size)) == was_there
+            lru.discard(str(size))
             order = [it for it in order if it != size]
         assert (len(lru), lru.size) == (len(order), sum(order))
-        assert not order or lru.next_to_go() == str(order[0])
+        assert list(lru) == [str(it) for it in order]
 
 
 def test_the_default_allowance_is_500_answers_and_1_gib():

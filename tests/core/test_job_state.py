@@ -1,15 +1,16 @@
 import pytest
-from longrun.core.record import Record
 
 from longrun.core.job_state import STATUS_OF, TRANSITIONS, State
+from longrun.core.stored_job import StoredJob
+from longrun.testing.conformance.driver import new_claim
 
 
 def reachable_from(state):
     return {later for step in TRANSITIONS[state] for later in {step} | reachable_from(step)}
 
 
-def record(**fields):
-    return Record("id", "acme", "kind", "", "", "", "", False, keep=60, remember=100, **fields)
+def stored(started_at=0, alive_until=0, **fields):
+    return StoredJob(new_claim(keep=60, remember=100), 0, started_at, alive_until, **fields)
 
 
 def test_every_state_follows_from_running_and_leads_to_forgotten_without_a_cycle():
@@ -31,16 +32,16 @@ def test_every_state_that_a_caller_can_see_has_a_status():
     ("now", "state"), [(0, "failed"), (1059.9, "failed"), (1060, "expired"), (1160, "forgotten")]
 )
 def test_time_alone_expires_and_forgets_an_ended_job(now, state):
-    assert record(state=State.FAILED, ended_at=1000).state_at(now) == state
+    assert stored(state=State.FAILED, ended_at=1000).pass_time(now, 0) == state
 
 
 def test_elapsed_time_stops_at_the_end_and_is_never_negative():
-    assert record(started_at=10).seen_at(25, 0).elapsed == 15
-    assert record(started_at=10).seen_at(5, 0).elapsed == 0
-    assert record(started_at=10, ended_at=12, state=State.FAILED).seen_at(25, 0).elapsed == 2
+    assert stored(started_at=10).snapshot(25, 0).elapsed == 15
+    assert stored(started_at=10).snapshot(5, 0).elapsed == 0
+    assert stored(started_at=10, ended_at=12, state=State.FAILED).snapshot(25, 0).elapsed == 2
 
 
 def test_a_lease_lapses_at_its_end_and_never_before_the_job_began():
-    job = record(started_at=1000, lease_until=50)
-    assert job.lapsed_at(now=1100, lease_now=70) == 1080
-    assert job.lapsed_at(now=900, lease_now=70) == 1000
+    job = stored(started_at=1000, alive_until=50)
+    assert (job.pass_time(now=1100, lease_now=70), job.ended_at) == ("interrupted", 1080)
+    assert (job.pass_time(now=900, lease_now=70), job.ended_at) == ("interrupted", 1000)

@@ -113,7 +113,9 @@ def test_the_first_refusal_in_the_contracts_order_ends_a_request(serve, app):
     api = serve(ONE, limits=[POOL, Limit("1/hour", per=lambda it: it.query.get("b"), name="b")])
     app.hold()
     api.start("/exports?b=spent", key=KEY)
-    assert api.post("/exports?b=spent", token=None, key="two words").error[1] == "Rate limit exceeded"
+    assert (
+        api.post("/exports?b=spent", token=None, key="two words").error[1] == "Rate limit exceeded"
+    )
     assert api.post(token=None, key="two words").error[1] == "unauthorized"
     assert api.post(key="two words").error[1] == "invalid_idempotency_key"
     assert api.post(key=KEY).error[1] == "idempotency_key_reused"

@@ -140,7 +140,12 @@ def test_every_answer_of_a_job_route_has_figures_of_its_own(serve, app):
     api = serve(Kind("export", max_running=1), limits=[Limit("9/hour", on="POST /exports")])
     app.hold()
     accepted = api.post(key=KEY, prefer="wait=0")
-    answers = [accepted, api.post(key=KEY, prefer="wait=0"), api.post(body=b"b"), api.post(key="two words")]
+    answers = [
+        accepted,
+        api.post(key=KEY, prefer="wait=0"),
+        api.post(body=b"b"),
+        api.post(key="two words"),
+    ]
     app.release()
     assert figures(api.outcome(accepted.job_id)) == (None, None, None)
     answers.append(api.post(key=KEY))

@@ -8,16 +8,15 @@ from longrun.core.account_lru import AccountLru
 from longrun.core.token_bucket import Rate
 from longrun.engine.leases import Leases
 from longrun.engine.pools import Pools
-from longrun.engine.runner import Runner
-from longrun.engine.tokens import Tokens
+from longrun.engine.roster import Roster
 from longrun.engine.waiter import Waiter
 from longrun.http.prefer import Preferences
 from longrun.http.rate_limits import RateLimits
-from longrun.runtime.base import Signal
 from longrun.simulation import Crash, InvariantBroken, simulate
 from longrun.stores import MemoryStore
-from longrun.stores.memory import Buckets, MemorySession
-from longrun.stores.memory.jobs import JobTable
+from longrun.stores.memory import Buckets, Slots
+from longrun.stores.memory.jobs import MemoryJobs
+from longrun.stores.memory.table import JobTable
 from tests.simulation.support import policy, scenario
 
 SHORT_LIVED = {"keep": 60, "remember": 60}
@@ -53,20 +52,20 @@ def test_a_store_that_overlooks_a_key(broken):
 
 
 def test_an_error_that_frees_its_key(broken):
-    def always_free(original, session, runtime, job, frees_key):
-        return original(session, runtime, job, True)
+    def always_free(original, session, runtime, job, attempt, outcome):
+        return original(session, runtime, job, attempt, replace(outcome, frees_key=True))
 
     failing = scenario(statuses={500: 1}, habits={"come_back": 5})
-    assert "second job" in broken(failing, policy(), MemorySession, "finish", always_free)
+    assert "second job" in broken(failing, policy(), MemoryJobs, "finish", always_free)
 
 
 def test_a_store_that_cuts_an_answer_short(broken):
-    def cut(original, session, runtime, job, frees_key):
-        job = replace(job, answer=replace(job.answer, body=job.answer.body[:-1]))
-        return original(session, runtime, job, frees_key)
+    def cut(original, session, runtime, job, attempt, outcome):
+        answer = replace(outcome.answer, body=outcome.answer.body[:-1])
+        return original(session, runtime, job, attempt, replace(outcome, answer=answer))
 
     polling = scenario(habits={"wait": 0})
-    assert "never gave" in broken(polling, policy(), MemorySession, "finish", cut)
+    assert "never gave" in broken(polling, policy(), MemoryJobs, "finish", cut)
 
 
 def test_one_job_too_many_of_a_kind(broken):
@@ -74,30 +73,32 @@ def test_one_job_too_many_of_a_kind(broken):
         return original(session, runtime, job, max_running + 1, may_start)
 
     rules = policy(kind={"max_running": 2})
-    error = broken(scenario("1/second"), rules, MemorySession, "claim", one_more)
+    error = broken(scenario("1/second"), rules, MemoryJobs, "claim", one_more)
     assert "'caps'" in error and "makes 3 at once, and its kind allows 2" in error
 
 
 @pytest.mark.parametrize("to", ["POST /work", "GET /plain"])
 def test_one_slot_too_many_in_a_pool(broken, to):
-    def one_more(original, session, runtime, pool, holder, slots):
-        return original(session, runtime, pool, holder, slots + 1)
+    def one_more(original, session, runtime, slot, slots):
+        return original(session, runtime, slot, slots + 1)
 
     rules = policy([Capacity(2, on=to)])
-    error = broken(scenario("1/second", to=to), rules, MemorySession, "hold_slot", one_more)
+    error = broken(scenario("1/second", to=to), rules, Slots, "hold", one_more)
     assert "makes 3 at once, and its pool allows 2" in error
 
 
 def test_a_process_that_ignores_max_jobs(broken):
-    error = broken(scenario("1/second"), policy(max_jobs=2), Runner, "has_room", lambda *_: True)
+    error = broken(scenario("1/second"), policy(max_jobs=2), Roster, "has_room", lambda *_: True)
     assert "max_jobs allows 2" in error
 
 
 @pytest.mark.parametrize("refill", ["smooth", "window"])
 @pytest.mark.parametrize(("period", "size"), [(60, 6), (55, 5)], ids=["larger", "faster"])
 def test_a_bucket_that_gives_too_much(broken, refill, period, size):
-    def generous(original, buckets, limit, subject, rate, cost):
-        return original(buckets, limit, subject, Rate(5, period, size, window=rate.window), cost)
+    def generous(original, buckets, runtime, draws):
+        [(limit, subject, rate, cost)] = draws
+        larger = Rate(5, period, size, window=rate.window)
+        return original(buckets, runtime, [(limit, subject, larger, cost)])
 
     rules = policy([Limit("5/minute", refill=refill)])
     played = scenario("1/second", duration=200, habits={"retries": 0})
@@ -105,10 +106,11 @@ def test_a_bucket_that_gives_too_much(broken, refill, period, size):
 
 
 def test_a_refusal_that_is_ignored(broken):
-    async def allow(original, *args):
-        return replace(await original(*args), allowed=True)
+    def allow(original, rate_limits, draws, decisions):
+        return original(rate_limits, draws, [replace(it, allowed=True) for it in decisions])
 
-    error = broken(scenario(seconds=0), policy([Limit("5/minute")]), Tokens, "take", allow)
+    rules = policy([Limit("5/minute")])
+    error = broken(scenario(seconds=0), rules, RateLimits, "_figures", allow)
     assert "'buckets'" in error and "refused a request, which got 200" in error
 
 
@@ -129,10 +131,10 @@ def test_a_wait_that_is_a_second_too_long(broken):
 
 
 def test_a_request_that_is_never_answered(broken):
-    def forever(original, waiter, runtime, *_):
-        return runtime.wait(Signal())
+    def forever(original, waiter, run, *_):
+        return run.runtime.wait(())
 
-    assert "'deadlines'" in broken(scenario(), policy(), Waiter, "for_new_job", forever)
+    assert "'deadlines'" in broken(scenario(), policy(), Waiter, "for_run", forever)
 
 
 @pytest.mark.parametrize(
@@ -177,7 +179,7 @@ def test_a_lifetime_that_is_a_tenth_of_a_second_off(broken, keep, remember, how)
         return original(session, runtime, replace(job, keep=keep, remember=remember), *args)
 
     punctual = scenario(habits={"probes_expiry": True})
-    assert how in broken(punctual, policy(kind=SHORT_LIVED), MemorySession, "claim", off)
+    assert how in broken(punctual, policy(kind=SHORT_LIVED), MemoryJobs, "claim", off)
 
 
 def test_a_lease_that_is_not_renewed(broken):
@@ -191,12 +193,12 @@ def test_a_lease_that_outlasts_a_crash(broken):
         return original(session, runtime, jobs, lease * 2)
 
     crashing = scenario(seconds=60, habits={"wait": 0}, faults=Crash(100, 1, every=100))
-    error = broken(crashing, policy(), MemorySession, "renew", longer)
+    error = broken(crashing, policy(), MemoryJobs, "renew", longer)
     assert "202 running after its lease had ended" in error
 
 
 @pytest.mark.parametrize(
-    ("owner", "left"), [(MemorySession, "accounts in the store: 1"), (Buckets, "buckets: 1")]
+    ("owner", "left"), [(MemoryJobs, "accounts in the store: 1"), (Buckets, "buckets: 1")]
 )
 def test_a_sweep_that_never_comes(broken, owner, left):
     error = broken(scenario(), policy([Limit("99/minute")]), owner, "_sweep", lambda *_: False)

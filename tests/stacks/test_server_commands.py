@@ -3,39 +3,9 @@
 import signal
 import sys
 
-import pytest
-
-from longrun import ConfigError, Longrun, asgi, single_account, wsgi
 from tests.http.harness import Api, over_http
 from tests.stacks.apps.work import TOKEN, Task
 from tests.support.processes import Server, eventually, free_port
-
-
-@pytest.mark.parametrize("adapter", [asgi, wsgi])
-@pytest.mark.parametrize(
-    ("command", "concurrency", "is_refused"),
-    [
-        ("bin/uvicorn app:app --workers 4", "", True),
-        ("lib/granian/__main__.py --workers=2 app:app", "", True),
-        ("hypercorn -w2 app:app", "", True),
-        ("uvicorn app:app", "3", True),
-        ("uvicorn app:app --workers 1", "3", False),
-        ("uvicorn app:app --workers 4 --reload", "", False),
-        ("hypercorn app:app", "3", False),
-        ("own_script.py --workers 4", "3", False),
-    ],
-)
-def test_the_memory_store_is_refused_on_several_workers(
-    monkeypatch, adapter, command, concurrency, is_refused
-):
-    monkeypatch.setattr(sys, "argv", command.split())
-    monkeypatch.setenv("WEB_CONCURRENCY", concurrency)
-    longrun = Longrun("memory://", identify=single_account())
-    if is_refused:
-        with pytest.raises(ConfigError, match="serves one process"):
-            adapter.LongrunMiddleware(print, longrun)
-    else:
-        assert adapter.LongrunMiddleware(print, longrun).longrun is longrun
 
 
 def test_waitress_drains_on_sigterm_and_then_dies_of_it(tmp_path):

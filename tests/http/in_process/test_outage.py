@@ -1,8 +1,7 @@
 """What callers see while the store fails."""
 
-import inspect
-
 import pytest
+from msgspec.structs import replace
 
 from longrun import Capacity, Limit, StoreUnavailable
 from longrun.stores import MemoryStore
@@ -18,20 +17,26 @@ class FailingStore:
     is_away = loses_replies = False
 
     def open(self, terms):
-        self._session = MemoryStore().open(terms)
-        return self
+        session = MemoryStore().open(terms)
+        parts = ("jobs", "buckets", "slots")
+        return replace(session, **{it: FailingSteps(self, getattr(session, it)) for it in parts})
+
+
+class FailingSteps:
+    def __init__(self, store, steps):
+        self._store = store
+        self._steps = steps
 
     def __getattr__(self, name):
-        step = getattr(self._session, name)
-
         async def failing_step(*args, **kwargs):
-            if not self.is_away:
+            step = getattr(self._steps, name)
+            if not self._store.is_away:
                 return await step(*args, **kwargs)
-            if self.loses_replies and name == "claim":
+            if self._store.loses_replies and name == "claim":
                 await step(*args, **kwargs)
             raise StoreUnavailable("db.internal did not answer")
 
-        return failing_step if inspect.iscoroutinefunction(step) else step
+        return failing_step
 
 
 @pytest.fixture

@@ -4,9 +4,8 @@ import resource
 from functools import partial
 from itertools import repeat
 
-from longrun.http.fingerprint import LARGEST_PARSED_JSON
-
 from longrun import ConfigError, Limit, Longrun, Route, bearer_token
+from longrun.http.sameness import LARGEST_PARSED_BODY
 from tests.http.harness import TOKENS, Api, App, Reply
 from tests.http.harness.stacks import asgi_stack, wsgi_stack
 
@@ -16,7 +15,7 @@ PARTS = {"Content-Type": "multipart/form-data; boundary=b"}
 
 
 def array_of(item):
-    return b"[" + item * (LARGEST_PARSED_JSON // len(item) - 1) + b"0]"
+    return b"[" + item * (LARGEST_PARSED_BODY // len(item) - 1) + b"0]"
 
 
 def bodies():
