@@ -136,7 +136,7 @@ class Flow:
         trace = _trace_of(request) if engine.emit is not None else None
 
         job: Snapshot | None = None
-        while job is None:
+        while job is None:  # Again only if the job that it joined was withdrawn before it started.
             claim = Claim(
                 os.urandom(16).hex(), caller.account, kind.name, route.name, caller.owner, key,
                 *digests, kind.cancellable, kind.keep, kind.remember,
@@ -158,22 +158,17 @@ class Flow:
                     self._replies.ended(request, job, work.first_headers), wait
                 )
 
-            # A repeat. A job this young may yet be withdrawn for want of a slot, and free its key.
+            # A repeat: it joins the earlier job, or has its answer.
             job = found
-            if pools and job.state is RUNNING:
-                real = engine.clock.real
-                job = await engine.wait_for_job(
-                    runtime, job, (real, real.now() + settings.grace - job.elapsed)
-                )
+            if job.state is RUNNING:
+                if is_dropped := len(body) > LARGEST_INLINE_BODY:  # Many would fill the memory.
+                    body = work.body = b""
+                # A job this young may yet be withdrawn for want of a slot in a pool.
+                young_for = settings.grace - job.elapsed if pools else 0.0
+                job, wait = await self._follower.follow(request, job, wait, young_for)
+                if job is None and is_dropped:
+                    raise ServerBusy("The job that this joined never started. Send it again.", 1)
 
-        # It joins the earlier job, or has its answer, and needs its body no more.
-        del work, body
-        if job.state is RUNNING:
-            job, wait = await self._follower.follow(request, job, wait)
-            if job is None:
-                raise ServerBusy(
-                    "The job that this request joined never started. Send it again.", 1
-                )
         is_running = job.state is RUNNING
         reply = (
             self._replies.running(request, job) if is_running else self._replies.ended(request, job)

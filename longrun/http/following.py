@@ -16,17 +16,24 @@ class Follower:
         self._holds = Holds()
 
     async def follow(
-        self, request: Request, job: Snapshot, wait: float
+        self, request: Request, job: Snapshot, wait: float, at_least: float = 0.0
     ) -> tuple[Snapshot | None, float]:
-        """The job at its end, after the wait or when the caller hangs up; and the wait as cut."""
-        if job.state is not RUNNING or not wait:
+        """The job at its end, after the wait or when the caller hangs up; and the wait as cut.
+
+        Args:
+            at_least: The real seconds to wait, even with no wait.
+        """
+        if job.state is not RUNNING or not (wait or at_least > 0):
             return job, wait
+        clock = self._engine.clock
         runtime, hung_up = request.runtime, Signal()
         request.held_for = job
         listener = runtime.spawn(request.notice_hang_up(hung_up)) if runtime.suspends else None
         try:
             with self._holds.allow(request, job.claim.account, wait, _MOST_HELD) as wait:
-                until = (self._engine.clock.waits, request.seen_at + wait)
+                until = (clock.waits, request.seen_at + wait)
+                if at_least > max(0.0, until[1] - clock.waits.now()):
+                    until = (clock.real, clock.real.now() + at_least)
                 return await self._engine.wait_for_job(runtime, job, until, hung_up), wait
         finally:
             if listener is not None:

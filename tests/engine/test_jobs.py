@@ -104,7 +104,7 @@ def test_wrong_arguments_start_nothing(jobs):
         (ConfigError, "JSON values", (REPORT, echo, {1}), {"key": KEY}),
         (ConfigError, "wait", (REPORT, echo), {"wait": -1}),
         (ConfigError, "account", (REPORT, echo), {"account": None}),
-        (InvalidKey, "8 to 64", (REPORT, echo), {"key": ""}),
+        (InvalidKey, "1 to 255", (REPORT, echo), {"key": ""}),
     ]:
         with pytest.raises(error, match=text):
             jobs.run(*arguments, **options)

@@ -64,7 +64,7 @@ async def test_arguments_go_to_the_path_the_query_and_the_body(shop):
         ("get_job", {"jobId": ""}, "jobId must be"),
         ("export", {"Rows": 1}, "no argument 'Rows'. Its own arguments are: rows, hold"),
         *(("export", {"wait": it}, "wait must be") for it in (-1, "soon", "nan", True, [])),
-        *(("export", {"idempotency_key": it}, "8 to 64") for it in ("", "order-0001\r\nA: b")),
+        *(("export", {"idempotency_key": it}, "1 to 255") for it in ("", "order-0001\r\nA: b")),
     ],
 )
 async def test_a_bad_argument_is_named_and_starts_nothing(shop, tool, arguments, cause):
