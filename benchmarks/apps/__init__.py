@@ -1,1 +1,1 @@
-"""The apps that several groups call."""
+"""The apps, queues and callers that rows share."""

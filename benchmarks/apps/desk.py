@@ -6,25 +6,25 @@ as the `Answer-Bytes` header asks for.
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from starlette.types import Receive, Scope, Send
 
-from benchmarks.harness.calling import Headers, Reply, call_asgi, call_wsgi
-from benchmarks.harness.checks import require
-from longrun import Longrun, asgi, progress, wsgi
+from benchmarks.apps.calling import Reply, call_asgi, call_wsgi, started
+from benchmarks.apps.workload import service
+from benchmarks.harness import Store
+from longrun import asgi, progress, wsgi
 
 ASGI, WSGI = ADAPTERS = ("ASGI", "WSGI")
-AT_ONCE: Headers = [(b"prefer", b"respond-async")]
 
 _CHUNK = bytes(range(256)) * 256
 
 
-def answer_of(size: int) -> Headers:
-    return [(b"answer-bytes", b"%d" % size)]
+def answer_of(size: int) -> dict[str, str]:
+    return {"answer-bytes": str(size)}
 
 
 async def endless() -> None:
@@ -43,6 +43,9 @@ def _chunks(size: int) -> Iterator[bytes]:
 
 
 async def asgi_app(scope: Scope, receive: Receive, send: Send) -> None:
+    if scope["type"] == "lifespan":
+        while True:
+            await send({"type": (await receive())["type"] + ".complete"})
     if scope["path"] == "/endless":
         await endless()
     while (await receive()).get("more_body"):
@@ -62,30 +65,32 @@ def wsgi_app(environ: WSGIEnvironment, start_response: StartResponse) -> Iterato
     return _chunks(int(environ.get("HTTP_ANSWER_BYTES", 0)))
 
 
+@dataclass
 class Desk:
-    """Calls the app through either adapter in the same way. Without `longrun`, calls it bare."""
+    """Calls the app through either adapter in the same way."""
 
-    def __init__(self, adapter: str, longrun: Longrun | None) -> None:
-        self._call: Callable[..., Reply | Awaitable[Reply]]
-        if adapter == ASGI:
-            wrapped = asgi.LongrunMiddleware(asgi_app, longrun) if longrun else asgi_app
-            self._call = partial(call_asgi, wrapped)
-        else:
-            app = wsgi.LongrunMiddleware(wsgi_app, longrun) if longrun else wsgi_app
-            self._call = partial(call_wsgi, app)
+    call: Callable[..., Reply | Awaitable[Reply]]
 
-    async def expect(self, status: int, method: str, path: str, *args: Any, **given: Any) -> Reply:
-        called = self._call(method, path, *args, **given)
+    async def expect(
+        self,
+        status: int,
+        method: str,
+        path: str,
+        headers: Mapping[str, str] = {},
+        body: bytes = b"",
+    ) -> Reply:
+        called = self.call(method, path, headers, body)
         reply = called if isinstance(called, Reply) else await called
-        require(reply.status == status, "another status", status, reply)
+        assert reply.status == status, reply
         return reply
 
-    async def poll(self, earlier: Reply, status: int = 200, **given: Any) -> Reply:
-        return await self.expect(status, "GET", job_path(earlier), **given)
-
-    async def cancel(self, earlier: Reply) -> None:
-        await self.expect(410, "DELETE", job_path(earlier), [(b"prefer", b"wait=10")])
+    async def poll(self, job: Reply, status: int = 200, headers: Mapping[str, str] = {}) -> Reply:
+        return await self.expect(status, "GET", f"/jobs/{job.header('x-job-id')}", headers)
 
 
-def job_path(reply: Reply) -> str:
-    return f"/jobs/{reply.header('x-job-id')}"
+async def open_desk(store: Store, adapter: str, bare: bool = False, **settings: object) -> Desk:
+    if adapter == WSGI:
+        app = wsgi_app if bare else wsgi.LongrunMiddleware(wsgi_app, service(store, **settings))
+        return Desk(partial(call_wsgi, app))
+    wrapped = asgi_app if bare else asgi.LongrunMiddleware(asgi_app, service(store, **settings))
+    return Desk(partial(call_asgi, await started(wrapped)))

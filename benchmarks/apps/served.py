@@ -1,19 +1,25 @@
-"""An app for the rows that need a real server, with the policies that they serve it under."""
+"""An app for the rows that need a real server."""
 
 import asyncio
 import gc
 import time
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
 
-from starlette import routing
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import ASGIApp
 
-from benchmarks.harness.processes import served_store
-from benchmarks.workload import service
+from benchmarks.apps.workload import service
+from benchmarks.harness import Store
+from benchmarks.harness.processes import Server, serving
 from longrun import Kind, Limit, Route, bearer_token, progress
 from longrun.asgi import LongrunMiddleware
+
+
+def served(store: Store, **settings: Any) -> AbstractContextManager[Server]:
+    return serving(partial(_app, store, **settings))
 
 
 async def _sleep(request: Request) -> Response:
@@ -26,43 +32,19 @@ async def _echo(request: Request) -> Response:
     return Response(await request.body())
 
 
-_APP = Starlette(
-    routes=[
-        routing.Route("/sleep", _sleep, methods=["POST"]),
-        routing.Route("/echo", _echo, methods=["POST"]),
-        routing.Route("/plain", _echo, methods=["POST"]),
-    ]
-)
+async def _own_account(token: str) -> str:
+    return token
 
 
-def _routes(kind: Kind) -> list[Route]:
-    return [Route("POST /sleep", kind), Route("POST /echo", kind)]
-
-
-def with_room_for_a_crowd() -> ASGIApp:
-    routes = _routes(Kind("work", max_running=100_000))
-    return LongrunMiddleware(
-        _APP, service(served_store(), routes=routes, max_jobs=100_000, drain=0)
-    )
-
-
-def with_rare_collections() -> ASGIApp:
-    gc.set_threshold(700, 10, 1000)
-    return with_room_for_a_crowd()
-
-
-def with_a_short_wait() -> ASGIApp:
-    return LongrunMiddleware(_APP, service(served_store(), routes=_routes(Kind("work")), wait=0.3))
-
-
-def with_short_lifetimes() -> ASGIApp:
-    async def own_account(token: str) -> str:
-        return token
-
-    longrun = service(
-        served_store(),
-        identify=bearer_token(own_account),
-        routes=_routes(Kind("work", keep=5, remember=5, cancellable=True)),
-        limits=[Limit("1000/second"), Limit("5/second", on="POST /plain")],
-    )
-    return LongrunMiddleware(_APP, longrun)
+def _app(store: Store, rare_gc: bool = False, soak: bool = False, **settings: Any) -> object:
+    app, kind = Starlette(), Kind("work", max_running=100_000)
+    for path, handler in {"/sleep": _sleep, "/echo": _echo, "/plain": _echo}.items():
+        app.add_route(path, handler, methods=["POST"])
+    if rare_gc:
+        gc.set_threshold(700, 10, 1000)
+    if soak:
+        kind = Kind("work", max_running=100, keep=5, remember=5, cancellable=True)
+        settings["identify"] = bearer_token(_own_account)
+        settings["limits"] = [Limit("1000/second"), Limit("5/second", on="POST /plain")]
+    routes = [Route("POST /sleep", kind), Route("POST /echo", kind)]
+    return LongrunMiddleware(app, service(store, routes=routes, **settings))

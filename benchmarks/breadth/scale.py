@@ -2,84 +2,65 @@
 
 from functools import partial
 
-from benchmarks.apps.desk import ADAPTERS, ASGI, Desk
-from benchmarks.breadth.sizes import at_sizes
-from benchmarks.harness.bench import MEMORY, REDIS, SQLITE, STORES, Bench, Experiment, kind_of
-from benchmarks.harness.calling import ORDER, keyed
-from benchmarks.harness.checks import require
-from benchmarks.harness.processes import uvicorn
-from benchmarks.harness.results import Figure, Result
-from benchmarks.harness.timing import AsyncScript, share
-from benchmarks.sockets import shop
-from benchmarks.sockets.wrk import load, require_replay
-from benchmarks.workload import RATE, service
+from benchmarks.apps import shop
+from benchmarks.apps.calling import ORDER, keyed
+from benchmarks.apps.desk import ADAPTERS, ASGI, open_desk
+from benchmarks.apps.workload import RATE
+from benchmarks.harness import MEMORY, REDIS, SQLITE, STORES, Trial, scaling, share
+from benchmarks.harness.results import Figure
+from benchmarks.harness.turns import Found, Row
+from benchmarks.sockets.wrk import rates_and_tails, under_load
 from longrun import Limit, Route, bearer_token
 
 
-async def many_routes(store: str, size: int, adapter: str, matched: bool) -> AsyncScript:
+async def many_routes(adapter: str, action: str, trial: Trial, size: int) -> None:
     patterns = [f"POST /api/things{number}/{{id}}/export" for number in range(size)]
-    routes, limits = map(Route, patterns), [Limit(RATE, on=pattern) for pattern in patterns]
-    desk = Desk(adapter, service(store, routes=list(routes), limits=limits))
-    action = "export" if matched else "rename"
+    routes, limits = list(map(Route, patterns)), [Limit(RATE, on=it) for it in patterns]
+    desk = await open_desk(trial.store, adapter, routes=routes, limits=limits)
 
     async def request(number: int) -> None:
         reply = await desk.expect(200, "POST", f"/api/things{number % size}/{number}/{action}")
-        require(bool(reply.headers) == matched, "longrun's headers on its own routes only")
+        assert bool(reply.headers) == (action == "export"), "headers belong on longrun's routes"
 
-    yield request
+    await trial.time(request)
 
 
-async def many_accounts(store: str, size: int) -> AsyncScript:
+async def many_accounts(trial: Trial, size: int) -> None:
     """Each account has a job and a bucket before the timing starts."""
-    tokens = {f"token-{number}": f"account-{number}" for number in range(size)}
-    policy = {"routes": [Route("POST /orders")], "limits": [Limit(RATE, on="/orders")]}
-    desk = Desk(ASGI, service(store, identify=bearer_token(tokens), **policy))
+    identify = bearer_token({f"token-{number}": f"account-{number}" for number in range(size)})
+    routes, limits = [Route("POST /orders")], [Limit(RATE, on="/orders")]
+    desk = await open_desk(trial.store, ASGI, identify=identify, routes=routes, limits=limits)
 
-    async def order(number: int, poll: bool = True) -> None:
-        token = f"token-{number * 7919 % size}"  # A prime stride visits all, far apart.
-        reply = await desk.expect(200, "POST", "/orders", keyed(number), ORDER, token=token)
-        if poll:
-            await desk.poll(reply, token=token)
+    async def order(number: int) -> None:
+        # A prime stride visits all, far apart.
+        caller = {"authorization": f"Bearer token-{number * 7919 % size}"}
+        reply = await desk.expect(200, "POST", "/orders", keyed(number) | caller, ORDER)
+        if number >= size:
+            await desk.poll(reply, 200, caller)
 
-    await share(partial(order, poll=False), range(size), callers=200)
-    yield lambda number: order(size + number)
+    await share(order, range(size), callers=200)
+    await trial.time(lambda number: order(size + number))
 
 
-def workers(bench: Bench, store: str) -> list[Result]:
-    results: list[Result] = []
-    for count in (1, 2, 4):
-        with uvicorn(shop.under_longrun, store, workers=count) as server:
-            require_replay(server)
-            load(server, seconds=1)
-            runs = [load(server, seconds=1) for _ in range(bench.size(3, quick=1))]
-        work, kind = f"keyed requests from wrk, workers: {count}", kind_of(store)
-        results.append(Figure(work, kind, "per second", [run.per_second for run in runs]))
-        results.append(Figure(f"{work}, 99th percentile", kind, "seconds", [it.p99 for it in runs]))
-    return results
+def _workers(store: str) -> Row:
+    def figures(found: Found) -> list[Figure]:
+        rates, tails = rates_and_tails(found)
+        return [Figure(work, store, "per second", rates[work]) for work in found] + [
+            Figure(f"{work}, 99th percentile", store, "seconds", tails[work]) for work in found
+        ]
 
+    load = partial(under_load, shop.under_longrun)
+    sides = {f"keyed requests from wrk, workers: {n}": partial(load, workers=n) for n in (1, 2, 4)}
+    return Row("one to four workers", store, sides, figures, 3, turn_seconds=1, pauses=False)
+
+
+_ROUTES = ((5, 500), "routes and limits")
+_ACCOUNTS = "ASGI keyed request under a limit, and its poll"
 
 ROWS = [
-    *(
-        at_sizes(
-            f"{adapter} {work}",
-            MEMORY,
-            partial(many_routes, adapter=adapter, matched=matched),
-            (5, 500),
-            "{} routes and limits".format,
-        )
-        for work, matched in {"job under a limit": True, "unmatched request": False}.items()
-        for adapter in ADAPTERS
-    ),
-    *(
-        at_sizes(
-            "ASGI keyed request under a limit, and its poll",
-            store,
-            many_accounts,
-            (10, 100_000),
-            "{:,} accounts".format,
-            quick_sizes=(10, 2000),
-        )
-        for store in STORES
-    ),
-    *(Experiment("one to four workers", store, workers) for store in (SQLITE, REDIS)),
+    scaling(f"{adapter} {work}", MEMORY, partial(many_routes, adapter, action), *_ROUTES)
+    for work, action in {"job under a limit": "export", "unmatched request": "rename"}.items()
+    for adapter in ADAPTERS
 ]
+ROWS += [scaling(_ACCOUNTS, store, many_accounts, (10, 100_000), "accounts") for store in STORES]
+ROWS += [_workers(SQLITE), _workers(REDIS)]

@@ -12,31 +12,24 @@ from matplotlib.patches import Patch
 from benchmarks.harness.results import Ratio, quartiles
 
 _COLOURS = {True: "#3b7fb8", False: "#e6953a"}
-_TARGET_MARK: dict[str, Any] = {
-    "marker": "|",
-    "markersize": 15,
-    "markeredgewidth": 2,
-    "color": "black",
-}
+_TARGET_MARK: dict[str, Any] = {"marker": "|", "ms": 15, "mew": 2, "color": "black"}
 
 
-def draw_ratios(results: Sequence[Ratio], file: Path) -> None:
-    rows = [result for result in results if result.target]
+def draw_ratios(rows: Sequence[Ratio], file: Path) -> None:
     if not rows:
-        print("No chart: none of these rows has a peer and a target.", file=sys.stderr)
+        print("No chart: none of these rows has a peer.", file=sys.stderr)
         return
     figure = Figure(figsize=(11, 1.6 + 0.3 * len(rows)), layout="constrained")
     axes = figure.subplots()
     ends = [1.0]
     for place, row in enumerate(rows):
-        low, median, high = quartiles(row.ratios(row.best_peer))
-        target = row.target or 1
-        axes.barh(place, median - 1, left=1, height=0.62, color=_COLOURS[bool(row.met)])
+        low, median, high = quartiles(row.ratios(row.peers[0]))
+        axes.barh(place, median - 1, left=1, height=0.62, color=_COLOURS[row.met])
         axes.plot([low, high], [place, place], color="#444", linewidth=0.8)
-        axes.plot([target], [place], **_TARGET_MARK)
-        label = f"{median:.1f}x  {row.best_peer}"
-        axes.text(max(high, target) * 1.06, place, label, va="center", fontsize=8.5)
-        ends += [low, high, target]
+        axes.plot([row.target], [place], **_TARGET_MARK)
+        label = f"{median:.1f}x  {row.peers[0]}"
+        axes.text(max(high, row.target) * 1.06, place, label, va="center", fontsize=8.5)
+        ends += [low, high, row.target]
 
     axes.set_xscale("log")
     ticks = [0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 50, 100]

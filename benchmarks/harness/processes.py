@@ -1,152 +1,105 @@
-"""Servers on loopback, and functions run in a process of their own."""
+"""Functions and servers, each in a process of its own."""
 
-import contextlib
 import gc
 import multiprocessing
 import os
 import shutil
 import signal
 import socket
-import subprocess
-import sys
-import tempfile
-import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, cast
 
-from benchmarks.harness.checks import BenchmarkFailed, no_errors_from_longrun, require
-from benchmarks.harness.environment import PROJECT
-
-_FORKING = multiprocessing.get_context("fork")
+import uvicorn
 
 
 def find_program(*names: str) -> str:
-    for name in names:
-        if path := shutil.which(name):
-            return path
-    raise BenchmarkFailed(f"install {' or '.join(names)}, and put it on the PATH")
+    path = next(filter(None, map(shutil.which, names)), None)
+    assert path, f"install {' or '.join(names)}, and put it on the PATH"
+    return path
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-@contextlib.contextmanager
-def running(
-    command: Sequence[object], *, port: int | None = None, env: Mapping[str, str] | None = None
-) -> Iterator[subprocess.Popen[bytes]]:
-    """Run a command for the length of the block, which starts once it listens on `port`."""
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(
-            [str(part) for part in command],
-            cwd=PROJECT,
-            env={**os.environ, **(env or {})},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-        )
-        try:
-            while port is not None and not _is_listening(port):
-                require(process.poll() is None, f"{command[0]} to start")
-                time.sleep(0.02)
-            yield process
-        except Exception as error:
-            log.seek(0)
-            error.add_note(f"{command} said:\n{log.read()[-2000:].decode(errors='replace')}")
-            raise
-        finally:
-            process.terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(3)
-            process.kill()
-            process.wait()
+@contextmanager
+def spawned(main: Callable[..., object], *args: object) -> Iterator[int]:
+    """Yields the pid of a new interpreter, whose heap holds only what `main` imports."""
+    process = multiprocessing.get_context("spawn").Process(target=main, args=args)
+    process.start()
+    try:
+        yield cast(int, process.pid)
+    finally:
+        process.kill()
+        process.join()
 
 
 class Server(NamedTuple):
+    url: str
     port: int
-    pid: int
-
-    @property
-    def url(self) -> str:
-        return f"http://127.0.0.1:{self.port}"
+    pids: list[int]
 
 
-@contextlib.contextmanager
-def uvicorn(make_app: Callable[[], object], store: str, *, workers: int = 1) -> Iterator[Server]:
-    """Serve an app in a new process, where `served_store()` gives it the store."""
-    port, factory = free_port(), f"{make_app.__module__}:{make_app.__name__}"
-    command = [sys.executable, "-m", "uvicorn", factory, "--factory", "--host", "127.0.0.1"]
-    command += ["--port", str(port), "--workers", str(workers), "--backlog", "4096"]
-    command += ["--loop", "uvloop", "--http", "httptools", "--no-access-log"]
-    command += ["--timeout-keep-alive", "300"]
-    with running(command, port=port, env={"BENCHMARK_STORE": store}) as process:
-        yield Server(port, process.pid)
+@contextmanager
+def serving(make_app: Callable[[], Any], workers: int = 1) -> Iterator[Server]:
+    """uvicorn on loopback. The block starts once every worker has run the app's lifespan."""
+    with ExitStack() as stack, socket.create_server(("127.0.0.1", 0)) as listener:
+        pipes = [multiprocessing.Pipe() for _ in range(workers)]
+        pids = [stack.enter_context(spawned(_serve, make_app, listener, it)) for _, it in pipes]
+        for ours, theirs in pipes:
+            theirs.close()
+            ours.recv()
+        port = listener.getsockname()[1]
+        yield Server(f"http://127.0.0.1:{port}", port, pids)
 
 
-def served_store() -> str:
-    return os.environ["BENCHMARK_STORE"]
+def _serve(make_app: Callable[[], Any], listener: socket.socket, pipe: Connection) -> None:
+    async def say_ready() -> None:
+        pipe.send("ready")
 
-
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+    settings: dict[str, Any] = {"loop": "uvloop", "http": "httptools", "backlog": 4096}
+    settings |= {"access_log": False, "log_level": "warning", "timeout_keep_alive": 300}
+    config = uvicorn.Config(make_app(), callback_notify=say_ready, timeout_notify=3600, **settings)
+    uvicorn.Server(config).run([listener])
 
 
 class Child:
     """Runs `main(pipe)` in a fork, and sends back its result or its traceback.
 
-    The fork leads a process group, so the servers that it starts pause and end with it.
+    The fork leads a process group, so the processes that it starts pause and end with it.
     """
 
     def __init__(self, main: Callable[[Connection], object]) -> None:
-        self._pipe, theirs = _FORKING.Pipe()
-        self._process = _FORKING.Process(target=_run_child, args=(main, theirs))
+        self.pipe, theirs = multiprocessing.Pipe()
+        self._process = multiprocessing.get_context("fork").Process(
+            target=_run_child, args=(main, theirs)
+        )
         self._process.start()
         theirs.close()
         self._group = cast(int, self._process.pid)
         os.setpgid(self._group, self._group)
-        self.send("start")
+        self.pipe.send("start")
 
-    def send(self, message: object) -> None:
-        self._pipe.send(message)
-
-    def receive(self, patience: float = 300) -> Any:
-        require(self._pipe.poll(patience), f"an answer within {patience:g} s")
-        message = self._pipe.recv()
-        if isinstance(message, BenchmarkFailed):
+    def receive(self, patience: float) -> Any:
+        assert self.pipe.poll(patience), f"no answer within {patience:g} s"
+        if isinstance(message := self.pipe.recv(), ChildProcessError):
             raise message
         return message
 
-    def pause(self) -> None:
-        self._signal(signal.SIGSTOP)
-
-    def resume(self) -> None:
-        self._signal(signal.SIGCONT)
-
-    def _signal(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError):
+    def signal(self, number: int) -> None:
+        with suppress(ProcessLookupError):
             os.killpg(self._group, number)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._signal(signal.SIGKILL)
+    def close(self) -> None:
+        self.signal(signal.SIGKILL)
         self._process.join()
-        self._pipe.close()
+        self.pipe.close()
 
 
 def _run_child(main: Callable[[Connection], object], pipe: Connection) -> None:
     pipe.recv()  # Start nothing before this process leads its group.
     gc.freeze()  # Or each full collection would walk through all the peers' modules.
     try:
-        with no_errors_from_longrun():
-            result = main(pipe)
+        pipe.send(main(pipe))
     except Exception:
-        result = BenchmarkFailed(traceback.format_exc())
-    pipe.send(result)
+        pipe.send(ChildProcessError(traceback.format_exc()))
     signal.pause()  # The parent ends the whole group.

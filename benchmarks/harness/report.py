@@ -5,41 +5,41 @@ import json
 import os
 import platform
 import re
+import shlex
 import sqlite3
 import subprocess
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 
-import psutil
-
-from benchmarks.harness.bench import redis_program
-from benchmarks.harness.checks import BenchmarkFailed
-from benchmarks.harness.environment import REQUIREMENTS
+from benchmarks.harness.processes import find_program
 from benchmarks.harness.results import Figure, Growth, Ratio, Result
 
-_ALSO_MEASURED = ("redis", "hiredis", "starlette", "fastapi", "flask", "uvicorn", "httpx2", "mcp")
+_REQUIREMENTS = Path(__file__).parents[1] / "requirements.txt"
+_SOFTWARE = "longrun redis hiredis starlette fastapi flask uvicorn httpx2 mcp"
 
 
 def describe_setting() -> dict[str, str]:
+    installed = {it.name.lower().replace("_", "-"): it.version for it in distributions()}
+
+    def versions(names: list[str]) -> list[str]:
+        return [f"{name} {installed[name]}" for name in names if name in installed]
+
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = models[0] if models else platform.machine()
-    memory = psutil.virtual_memory().total / (1 << 30)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / (1 << 30)
     software = [f"Python {platform.python_version()}", f"SQLite {sqlite3.sqlite_version}"]
-    with suppress(BenchmarkFailed):  # The rows that need the server say that it is missing.
-        banner = subprocess.check_output([redis_program(), "--version"], text=True)
-        software.append(re.sub(r" server v=(\S+).*", r" \1", banner.strip()))
-    peers = re.findall(r"^(\S+)==", REQUIREMENTS.read_text(), re.MULTILINE)
+    with suppress(AssertionError):  # The rows that need the server say that it is missing.
+        banner = subprocess.check_output([find_program("valkey-server", "redis-server"), "-v"])
+        software.append(re.sub(r" server v=(\S+).*", r" \1", banner.decode().strip()))
     return {
+        "Command": f"`{shlex.join(['python', '-m', 'benchmarks', *sys.argv[1:]])}`",
         "Hardware": f"{len(os.sched_getaffinity(0))} cores of {processor}, {memory:.0f} GiB",
-        "Software": ", ".join([*software, _versions(["longrun", *_ALSO_MEASURED])]),
-        "Peers": _versions(peers),
+        "Software": ", ".join(software + versions(_SOFTWARE.split())),
+        "Peers": ", ".join(versions(re.findall(r"(\S+)==", _REQUIREMENTS.read_text()))),
     }
-
-
-def _versions(packages: Iterable[str]) -> str:
-    return ", ".join(f"{name} {version(name)}" for name in packages)
 
 
 def as_markdown(group: str, results: Sequence[Result]) -> str:
@@ -49,7 +49,8 @@ def as_markdown(group: str, results: Sequence[Result]) -> str:
         if lines:
             table = [kind.COLUMNS, ["---"] * len(kind.COLUMNS), *lines]
             parts.append("\n".join(f"| {' | '.join(line)} |" for line in table))
-    return "\n\n".join(parts) + "\n"
+    verdicts = [it.met for it in results if it.met is not None]
+    return "\n\n".join([*parts, f"Targets met: {sum(verdicts)} of {len(verdicts)}.\n"])
 
 
 def as_json(setting: dict[str, str], results: dict[str, list[Result]], failed: list[str]) -> str:

@@ -1,6 +1,5 @@
 """What benchmarks find, and how each kind of finding reads as lines of a table."""
 
-import operator
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,13 +7,6 @@ from typing import ClassVar, Literal
 
 Samples = list[float]
 Unit = Literal["seconds", "bytes", "per second", "percent", "times", "count"]
-Target = tuple[Literal["under", "at most", "at least"], float]
-
-_HOLDS = {"under": operator.lt, "at most": operator.le, "at least": operator.ge}
-
-
-def duration(seconds: float) -> str:
-    return _scaled(seconds, {"s": 1, "ms": 1e-3, "µs": 1e-6})
 
 
 def _scaled(value: float, units: dict[str, float]) -> str:
@@ -27,7 +19,7 @@ def _number(value: float) -> str:
 
 
 FORMATS: dict[Unit, Callable[[float], str]] = {
-    "seconds": duration,
+    "seconds": lambda seconds: _scaled(seconds, {"s": 1, "ms": 1e-3, "µs": 1e-6}),
     "bytes": lambda size: _scaled(size, {"MiB": 1 << 20, "KiB": 1 << 10, "B": 1}),
     "per second": lambda rate: f"{_number(rate)}/s",
     "percent": lambda share: f"{_number(share)}%",
@@ -57,50 +49,46 @@ def _verdict(met: bool | None) -> str:
 
 @dataclass(frozen=True)
 class Ratio:
-    """longrun beside its peers. The target applies to the best of those that are `judged`."""
+    """The side "longrun" beside its peers. One whose name is in brackets is only shown."""
 
     COLUMNS: ClassVar = ("work", "store", "longrun", "peer", "the peer's", "ratio", "target", "")
 
     work: str
     store: str
     unit: Unit
-    longrun: Samples
-    judged: dict[str, Samples]
-    shown: dict[str, Samples]
-    target: float | None
+    sides: dict[str, Samples]
+    target: float
 
     def ratios(self, peer: str) -> Samples:
         """How many times better longrun was, in each round."""
-        pairs = zip(self.longrun, (self.judged | self.shown)[peer], strict=True)
+        pairs = zip(self.sides["longrun"], self.sides[peer], strict=True)
         if self.unit == "per second":
             return [ours / theirs for ours, theirs in pairs]
         return [theirs / max(ours, 1e-9) for ours, theirs in pairs]  # Noise can make it negative.
 
     @property
-    def best_peer(self) -> str:
-        return min(self.judged, key=lambda peer: statistics.median(self.ratios(peer)))
+    def peers(self) -> list[str]:
+        """First the one that decides: the fastest without brackets."""
+        peers = [name for name in self.sides if name != "longrun"]
+        return sorted(peers, key=lambda it: (it[0] == "(", statistics.median(self.ratios(it))))
 
     @property
-    def met(self) -> bool | None:
-        ratio = statistics.median(self.ratios(self.best_peer))
-        return None if self.target is None else ratio >= self.target
+    def met(self) -> bool:
+        return statistics.median(self.ratios(self.peers[0])) >= self.target
 
     def lines(self) -> list[list[str]]:
-        peers, best = self.judged | self.shown, self.best_peer
-
-        def beside(peer: str) -> list[str]:
-            name = f"({peer})" if peer in self.shown else peer
-            return [name, summary(peers[peer], self.unit), summary(self.ratios(peer), "times")]
-
-        ours = [self.work, self.store, summary(self.longrun, self.unit)]
-        target = [f"{self.target:g}x" if self.target else "", _verdict(self.met)]
-        others = [["", "", "", *beside(peer), "", ""] for peer in peers if peer != best]
-        return [[*ours, *beside(best), *target], *others]
+        best, *others = (
+            [peer, summary(self.sides[peer], self.unit), summary(self.ratios(peer), "times")]
+            for peer in self.peers
+        )
+        ours = [self.work, self.store, summary(self.sides["longrun"], self.unit)]
+        first = [*ours, *best, f"{self.target:g}x", _verdict(self.met)]
+        return [first, *(["", "", "", *other, "", ""] for other in others)]
 
 
 @dataclass(frozen=True)
 class Figure:
-    """One quantity, and the bound that its median should keep."""
+    """One quantity, and the bound that its median should stay under."""
 
     COLUMNS: ClassVar = ("work", "store", "figure", "target", "")
 
@@ -108,17 +96,14 @@ class Figure:
     store: str
     unit: Unit
     samples: Samples
-    target: Target | None = None
+    under: float | None = None
 
     @property
     def met(self) -> bool | None:
-        if self.target is None:
-            return None
-        relation, bound = self.target
-        return bool(_HOLDS[relation](statistics.median(self.samples), bound))
+        return statistics.median(self.samples) < self.under if self.under else None
 
     def lines(self) -> list[list[str]]:
-        target = f"{self.target[0]} {FORMATS[self.unit](self.target[1])}" if self.target else ""
+        target = f"under {FORMATS[self.unit](self.under)}" if self.under else ""
         figure = summary(self.samples, self.unit)
         return [[self.work, self.store, figure, target, _verdict(self.met)]]
 
@@ -135,19 +120,19 @@ class Growth:
     unit: Unit
     small: Samples
     large: Samples
-    most: float | None
+    most: float
 
     @property
     def growth(self) -> float:
         return statistics.median(self.large) / statistics.median(self.small)
 
     @property
-    def met(self) -> bool | None:
-        return None if self.most is None else self.growth <= self.most
+    def met(self) -> bool:
+        return self.growth <= self.most
 
     def lines(self) -> list[list[str]]:
         figures = [summary(self.small, self.unit), summary(self.large, self.unit)]
-        target = [f"at most {self.most:g}x" if self.most else "", _verdict(self.met)]
+        target = [f"at most {self.most:g}x", _verdict(self.met)]
         return [[self.work, self.store, self.sizes, *figures, f"{self.growth:.2f}x", *target]]
 
 

@@ -1,90 +1,73 @@
-"""The rows that are timed in turns: beside peers, beside a bare side, and at two sizes."""
+"""The kinds of row: beside peers, beside a bare side, at two sizes, and on its own."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 
-from benchmarks.harness.bench import Bench, Row
-from benchmarks.harness.results import Figure, Growth, Ratio, Result, Samples, Target, Unit
-from benchmarks.harness.timing import Side, loop_side, time_in_turns
+from benchmarks.harness.results import FORMATS, Figure, Growth, Ratio, Result, Samples, Unit
+from benchmarks.harness.stores import MEMORY
+from benchmarks.harness.trial import Side, Trial
+from benchmarks.harness.turns import Found, Row
 
+BARE = "bare"
 FLAT = 1.5  # Growth below this is within what caches and noise explain.
+LINEAR = 10 * FLAT  # For work that must touch all that it is given, at ten times the size.
 
 
-@dataclass(frozen=True)
-class Contest(Row):
-    """longrun beside peers. With a `bare` side, only the time added to that counts."""
+def contest(
+    work: str, store: str, target: float, sides: Mapping[str, Side], unit: Unit = "seconds"
+) -> Row:
+    """The side "longrun" beside peers. With a `BARE` side, only the time added to that counts."""
 
-    target: float
-    longrun: Side
-    judged: Sequence[Side]
-    shown: Sequence[Side] = ()
-    bare: Side | None = None
-    as_rate: bool = False
+    def conclude(times: Found) -> list[Result]:
+        if bare := times.pop(BARE, None):
+            times = {name: _added(samples, bare) for name, samples in times.items()}
+        if unit == "per second":
+            times = {name: [1 / it for it in samples] for name, samples in times.items()}
+        return [Ratio(work, store, unit, times, target)]
 
-    def measure(self, bench: Bench) -> list[Result]:
-        sides = [self.longrun, *self.judged, *self.shown, *([self.bare] if self.bare else [])]
-        rounds, turn = bench.size((9, 0.1), quick=(3, 0.03))
-        times = time_in_turns(bench, self.store, sides, rounds=rounds, turn=turn)
-        if self.bare:
-            times = [added(samples, times[-1]) for samples in times]
-        if self.as_rate:
-            times = [[1 / seconds for seconds in samples] for samples in times]
-        of = dict(zip((side.name for side in sides), times, strict=True))
-        judged = {side.name: of[side.name] for side in self.judged}
-        shown = {side.name: of[side.name] for side in self.shown}
-        unit: Unit = "per second" if self.as_rate else "seconds"
-        return [Ratio(self.work, self.store, unit, times[0], judged, shown, self.target)]
-
-    def loop(self, bench: Bench, seconds: float) -> str:
-        return loop_side(self.longrun, bench.new_store(self.store), seconds)
+    return Row(work, store, sides, conclude, rounds=9)
 
 
-@dataclass(frozen=True)
-class Overhead(Row):
+def overhead(work: str, ours: Side, bare: Side, unit: Unit, under: float | None = None) -> Row:
     """What longrun adds to a bare side, in seconds or as a percentage of it."""
 
-    longrun: Side
-    bare: Side
-    unit: Unit
-    under: float | None
+    def conclude(times: Found) -> list[Result]:
+        extra = _added(times["longrun"], times[BARE])
+        if unit == "percent":
+            extra = [100 * part / whole for part, whole in zip(extra, times[BARE], strict=True)]
+        return [Figure(work, MEMORY, unit, extra, under)]
 
-    def measure(self, bench: Bench) -> list[Result]:
-        rounds, turn = bench.size((21, 0.1), quick=(3, 0.03))
-        sides = [self.longrun, self.bare]
-        ours, bare = time_in_turns(bench, self.store, sides, rounds=rounds, turn=turn)
-        extra = added(ours, bare)
-        if self.unit == "percent":
-            extra = [100 * part / whole for part, whole in zip(extra, bare, strict=True)]
-        target: Target | None = ("under", self.under) if self.under else None
-        return [Figure(self.work, self.store, self.unit, extra, target)]
-
-    def loop(self, bench: Bench, seconds: float) -> str:
-        return loop_side(self.longrun, bench.new_store(self.store), seconds)
+    return Row(work, MEMORY, {"longrun": ours, BARE: bare}, conclude, rounds=21)
 
 
-@dataclass(frozen=True)
-class Scaling(Row):
-    """The same call of longrun's at two sizes, which the sides' names give."""
+def scaling(
+    work: str,
+    store: str,
+    side: Callable[[Trial, int], Awaitable[object]],
+    sizes: tuple[int, int],
+    of: str,
+    most: float = FLAT,
+    rounds: int = 5,
+) -> Row:
+    """The same side at two sizes, which count whatever `of` names."""
+    small, large = (FORMATS["bytes"](it) if of == "bytes" else f"{it:,} {of}" for it in sizes)
 
-    small: Side
-    large: Side
-    most: float | None = FLAT
-    rounds: int = 5
+    def at(size: int, trial: Trial) -> Awaitable[object]:
+        # 2 MiB is still enough to be spooled to a file.
+        return side(trial, trial.size(size, quick=min(*sizes, 2 << 20)))
 
-    @property
-    def name(self) -> str:
-        return f"{self.work}, {self.small.name} to {self.large.name} ({self.store})"
+    def conclude(times: Found) -> list[Result]:
+        spans = f"{small}, {large}"
+        return [Growth(work, store, spans, "seconds", times[small], times[large], most)]
 
-    def measure(self, bench: Bench) -> list[Result]:
-        rounds, turn = bench.size((self.rounds, 0.02), quick=(1, 0.005))
-        sides = [self.small, self.large]
-        small, large = time_in_turns(bench, self.store, sides, rounds=rounds, turn=turn)
-        sizes = f"{self.small.name}, {self.large.name}"
-        return [Growth(self.work, self.store, sizes, "seconds", small, large, self.most)]
-
-    def loop(self, bench: Bench, seconds: float) -> str:
-        return loop_side(self.large, bench.new_store(self.store), seconds)
+    sides = {large: partial(at, sizes[1]), small: partial(at, sizes[0])}
+    return Row(f"{work}, {small} to {large}", store, sides, conclude, rounds, turn_seconds=0.02)
 
 
-def added(times: Samples, bare: Samples) -> Samples:
+def experiment(work: str, store: str, side: Side) -> Row:
+    """A side that takes no turns, and reports its own figures."""
+    return Row(work, store, {"longrun": side}, lambda found: found["longrun"], rounds=0)
+
+
+def _added(times: Samples, bare: Samples) -> Samples:
     return [whole - part for whole, part in zip(times, bare, strict=True)]

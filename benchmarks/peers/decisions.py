@@ -1,6 +1,6 @@
 """One rate decision with its figures: whether it is allowed, and how many tokens remain."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,180 +12,172 @@ import redis.asyncio
 import throttled
 import throttled.asyncio
 
-from benchmarks.harness.bench import MEMORY, REDIS, SQLITE, kind_of, one_connection
-from benchmarks.harness.checks import require
-from benchmarks.harness.rows import Contest
-from benchmarks.harness.timing import AsyncScript, Script, Side
-from benchmarks.peers.limiters import (
-    THROTTLED_QUOTA,
-    PyrateBuckets,
-    pyrate_sqlite_bucket,
-    throttled_store,
-)
-from benchmarks.workload import QUOTA, RATE, require_counted
+from benchmarks.apps.workload import PERIOD, QUOTA, RATE, assert_counted
+from benchmarks.harness import BARE, MEMORY, REDIS, SQLITE, Side, Store, Trial, contest, settled
+from benchmarks.harness.turns import Row
 from longrun import AsyncLimiter, Limit, Limiter
 
 CALLERS = 100
+THROTTLED_QUOTA = throttled.per_duration(PERIOD, QUOTA)
+
+# A function from a key to its decision, and one that reads the remaining tokens from that.
+Decider = tuple[Callable[[str], Any], Callable[[Any], int]]
 
 
-def deciding(
-    decide: Callable[[str], Any],
-    remaining: Callable[[Any], int],
-    key_count: int,
-    first_hit: Callable[[str], object] | None = None,
-) -> Script:
+def _keys(trial: Trial, count: int) -> list[str]:
+    return [f"caller-{number}" for number in range(trial.size(count, quick=min(count, 100)))]
+
+
+async def deciding(
+    trial: Trial, build: Callable[[Store], Decider], count: int, callers: int = 1
+) -> None:
     """Takes the keys in turn, once each has a bucket."""
-    keys = _keys(key_count)
+    (decide, remaining), keys = build(trial.store), _keys(trial, count)
     for key in keys:
-        (first_hit or decide)(key)
-    steps = yield lambda number: decide(keys[number % key_count])
-    require_counted(len(range(0, steps, key_count)) + 2, remaining(decide(keys[0])))
+        await settled(decide(key))
+    count, fewest = len(keys), 5 * callers
+    steps = await trial.time(lambda number: decide(keys[number % count]), callers, fewest)
+    assert_counted(len(range(0, steps, count)) + 2, remaining(await settled(decide(keys[0]))))
 
 
-def _keys(count: int) -> list[str]:
-    return [f"caller-{number}" for number in range(count)]
+async def loop_alone(trial: Trial, count: int) -> None:
+    count = len(keys := _keys(trial, count))
+    await trial.time(lambda number: keys[number % count])
 
 
-def loop_alone(store: str, keys: int) -> Script:
-    names = _keys(keys)
-    yield lambda number: names[number % keys]
+def with_longrun(store: Store, limiter: type[Limiter | AsyncLimiter] = Limiter) -> Decider:
+    return partial(limiter(store.url).hit, Limit(RATE)), lambda decision: decision.remaining
 
 
-def with_longrun(store: str, keys: int) -> Script:
-    with Limiter(store) as limiter:
-        yield from deciding(partial(limiter.hit, Limit(RATE)), lambda it: it.remaining, keys)
+def throttled_store(store: Store, pooled: bool = False) -> Any:
+    if store.kind == MEMORY:
+        return throttled.MemoryStore(options={"MAX_SIZE": 10_000_000})  # By default 1,024 keys.
+    options = {"REDIS_CLIENT_KWARGS": {"single_connection_client": not pooled}}
+    return throttled.RedisStore(server=store.plain_url, options=options)
 
 
-def with_throttled(store: str, keys: int, using: str, pooled: bool = False) -> Script:
-    backend = throttled_store(store, pooled=pooled)
+def with_throttled(store: Store, using: str, pooled: bool = False) -> Decider:
+    backend = throttled_store(store, pooled)
     throttle = throttled.Throttled(using=using, quota=THROTTLED_QUOTA, store=backend)
-    return deciding(throttle.limit, lambda result: result.state.remaining, keys)
+    return throttle.limit, lambda result: result.state.remaining
 
 
-def with_limits(store: str, keys: int) -> Script:
-    storage: Any = limits.storage.storage_from_string(store)
+def async_throttled(store: Store, using: str) -> Decider:
+    backend = throttled.asyncio.RedisStore(server=store.plain_url)
+    throttle = throttled.asyncio.Throttled(using=using, quota=THROTTLED_QUOTA, store=backend)
+    return throttle.limit, lambda result: result.state.remaining
+
+
+def with_limits(store: Store) -> Decider:
+    storage: Any = limits.storage.storage_from_string(store.plain_url)
     window, item = limits.strategies.FixedWindowRateLimiter(storage), limits.parse(RATE)
 
-    def decide(key: str) -> tuple[bool, int]:
-        return window.hit(item, key), window.get_window_stats(item, key).remaining
+    def decide(key: str) -> int:
+        window.hit(item, key)
+        return window.get_window_stats(item, key).remaining
 
-    return deciding(decide, lambda figures: figures[1], keys, partial(window.hit, item))
-
-
-def with_pyrate(store: str, keys: int) -> Script:
-    buckets = PyrateBuckets(one_connection(store) if kind_of(store) == REDIS else None)
-    hit = partial(pyrate.Limiter(buckets).try_acquire, blocking=False)
-
-    def decide(key: str) -> tuple[object, object]:
-        return hit(key), buckets.of(key).count()
-
-    return deciding(decide, lambda figures: QUOTA - figures[1], keys, hit)
+    return decide, int
 
 
-def with_pyrate_on_sqlite(store: str, keys: int, file_lock: bool) -> Script:
-    """One table for all keys and no figures: counting its rows would only slow it."""
-    bucket, names = pyrate_sqlite_bucket(store, file_lock=file_lock), _keys(keys)
-    limiter = pyrate.Limiter(pyrate.SingleBucketFactory(bucket, schedule_leak=False))
-    steps = yield lambda number: limiter.try_acquire(names[number % keys], blocking=False)
-    require(bucket.count() == steps, f"{steps} logged hits", bucket.count())
-
-
-async def deciding_at_once(
-    open_limiter: Callable[[str], Callable[[str], Awaitable[int]]], store: str
-) -> AsyncScript:
-    decide, keys = open_limiter(store), _keys(CALLERS)
-    steps = yield lambda number: decide(keys[number % CALLERS])
-    require_counted(len(range(0, steps, CALLERS)) + 1, await decide(keys[0]))
-
-
-def async_longrun(store: str) -> Callable[[str], Awaitable[int]]:
-    limiter, limit = AsyncLimiter(store), Limit(RATE)
-
-    async def decide(key: str) -> int:
-        return (await limiter.hit(limit, key)).remaining
-
-    return decide
-
-
-def async_throttled(store: str, using: str) -> Callable[[str], Awaitable[int]]:
-    backend = throttled.asyncio.RedisStore(server=store)
-    throttle: Any = throttled.asyncio.Throttled(using=using, quota=THROTTLED_QUOTA, store=backend)
-
-    async def decide(key: str) -> int:
-        return int((await throttle.limit(key)).state.remaining)
-
-    return decide
-
-
-def async_limits(store: str) -> Callable[[str], Awaitable[int]]:
-    storage: Any = limits.storage.storage_from_string(f"async+{store}", implementation="redispy")
+def async_limits(store: Store) -> Decider:
+    url = f"async+{store.plain_url}"
+    storage: Any = limits.storage.storage_from_string(url, implementation="redispy")
     window, item = limits.aio.strategies.FixedWindowRateLimiter(storage), limits.parse(RATE)
 
     async def decide(key: str) -> int:
         await window.hit(item, key)
         return (await window.get_window_stats(item, key)).remaining
 
-    return decide
+    return decide, int
 
 
-def async_pyrate(store: str) -> Callable[[str], Awaitable[int]]:
-    buckets: Any = PyrateBuckets(redis.asyncio.Redis.from_url(store))
+class PyrateBuckets(pyrate.BucketFactory):
+    """A GCRA bucket for each key, its state in memory or on the given Redis."""
 
-    async def decide(key: str) -> int:
+    def __init__(self, redis: Any) -> None:
+        self._redis = redis
+        self._rates = [pyrate.Rate(QUOTA, int(PERIOD.total_seconds() * 1000))]
+        self._now = (pyrate.WallClock() if redis else pyrate.MonotonicClock()).now
+        self._buckets: dict[str, pyrate.StateBucket] = {}
+
+    def of(self, key: str) -> Any:
+        if key not in self._buckets:
+            state = self._redis and pyrate.RedisStateStore(self._redis, key)
+            self._buckets[key] = pyrate.StateBucket(self._rates, store=state)
+        return self._buckets[key]
+
+    def wrap_item(self, name: str, weight: int = 1) -> pyrate.RateItem:
+        return pyrate.RateItem(name, self._now(), weight)
+
+    def get(self, item: pyrate.RateItem) -> Any:
+        return self.of(item.name)
+
+
+def with_pyrate(store: Store) -> Decider:
+    connect = partial(redis.Redis.from_url, single_connection_client=True)
+    buckets = PyrateBuckets(connect(store.plain_url) if store.kind == REDIS else None)
+    hit = partial(pyrate.Limiter(buckets).try_acquire, blocking=False)
+    return lambda key: (hit(key), buckets.of(key).count()), lambda figures: QUOTA - figures[1]
+
+
+def async_pyrate(store: Store) -> Decider:
+    buckets = PyrateBuckets(redis.asyncio.Redis.from_url(store.plain_url))
+
+    async def decide(key: str) -> Any:
         bucket = buckets.of(key)
         await bucket.put(buckets.wrap_item(key))  # Its `Limiter` lets one caller in at a time.
-        return QUOTA - int(await bucket.count())
+        return await bucket.count()
 
-    return decide
+    return decide, lambda count: QUOTA - count
 
 
-def _one_caller(store: str, keys: int, target: float) -> Contest:
-    def side(name: str, script: Callable[..., Script], **settings: object) -> Side:
-        return Side(name, partial(script, keys=keys, **settings))
+async def pyrate_on_sqlite(trial: Trial, count: int, file_lock: bool) -> None:
+    """It logs each hit and counts the rows in its window, so a short window is its best case."""
+    bucket = pyrate.SQLiteBucket.init_from_file(
+        [pyrate.Rate(QUOTA, 10)], db_path=trial.store.path, use_file_lock=file_lock
+    )
+    bucket.conn.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL")
+    limiter = pyrate.Limiter(pyrate.SingleBucketFactory(bucket, schedule_leak=False))
+    count = len(keys := _keys(trial, count))
+    steps = await trial.time(lambda it: limiter.try_acquire(keys[it % count], blocking=False))
+    assert bucket.count() == steps
 
-    shown = []
+
+def _one_caller(store: str, count: int, target: float) -> Row:
+    def side(build: Callable[..., Decider], **settings: object) -> Side:
+        return partial(deciding, build=partial(build, **settings), count=count)
+
+    sides = {"longrun": side(with_longrun)}
     if store == SQLITE:
-        judged = [side("pyrate-limiter", with_pyrate_on_sqlite, file_lock=True)]
-        shown = [side("pyrate-limiter, one process only", with_pyrate_on_sqlite, file_lock=False)]
+        on_sqlite = partial(pyrate_on_sqlite, count=count)
+        sides["pyrate-limiter"] = partial(on_sqlite, file_lock=True)
+        sides["(pyrate-limiter, one process only)"] = partial(on_sqlite, file_lock=False)
     else:
-        judged = [
-            side("throttled-py, GCRA", with_throttled, using="gcra"),
-            side("throttled-py, fixed window", with_throttled, using="fixed_window"),
-            side("limits", with_limits),
-            side("pyrate-limiter", with_pyrate),
-        ]
-    if store == REDIS and keys == 1:
-        shown = [side("throttled-py, GCRA, pooled", with_throttled, using="gcra", pooled=True)]
-    work = "rate decision, one key" if keys == 1 else f"rate decision, {keys:,} keys"
-    bare = side("the loop", loop_alone) if store == MEMORY else None
-    smaller = _one_caller(store, 1000, target) if keys > 1000 and store != MEMORY else None
-    ours = side("longrun", with_longrun)
-    return Contest(work, store, target, ours, judged, shown, bare, smaller=smaller)
+        sides["throttled-py, GCRA"] = side(with_throttled, using="gcra")
+        sides["throttled-py, fixed window"] = side(with_throttled, using="fixed_window")
+        sides |= {"limits": side(with_limits), "pyrate-limiter": side(with_pyrate)}
+    if store == REDIS and count == 1:
+        sides["(throttled-py, GCRA, pooled)"] = side(with_throttled, using="gcra", pooled=True)
+    if store == MEMORY:
+        sides[BARE] = partial(loop_alone, count=count)
+    work = "rate decision, one key" if count == 1 else f"rate decision, {count:,} keys"
+    return contest(work, store, target, sides)
 
 
-def _many_callers(name: str, open_limiter: Callable[[str], Any]) -> Side:
-    return Side(name, partial(deciding_at_once, open_limiter), CALLERS, 5 * CALLERS)
+def _many_callers(build: Callable[..., Decider], **settings: object) -> Side:
+    return partial(deciding, build=partial(build, **settings), count=CALLERS, callers=CALLERS)
 
+
+_TARGETS = {MEMORY: 3, SQLITE: 2, REDIS: 2}
+_AT_ONCE = {
+    "longrun": _many_callers(with_longrun, limiter=AsyncLimiter),
+    "throttled-py, GCRA": _many_callers(async_throttled, using="gcra"),
+    "throttled-py, fixed window": _many_callers(async_throttled, using="fixed_window"),
+    "limits": _many_callers(async_limits),
+    "pyrate-limiter": _many_callers(async_pyrate),
+}
 
 ROWS = [
-    *(
-        _one_caller(store, keys, target)
-        for store, target in {MEMORY: 3, SQLITE: 2, REDIS: 2}.items()
-        for keys in (1, 100_000)
-    ),
-    Contest(
-        f"rate decisions, {CALLERS} async callers",
-        REDIS,
-        4,
-        _many_callers("longrun", async_longrun),
-        [
-            _many_callers("throttled-py, GCRA", partial(async_throttled, using="gcra")),
-            _many_callers(
-                "throttled-py, fixed window", partial(async_throttled, using="fixed_window")
-            ),
-            _many_callers("limits", async_limits),
-            _many_callers("pyrate-limiter", async_pyrate),
-        ],
-        as_rate=True,
-    ),
+    *(_one_caller(store, keys, _TARGETS[store]) for store in _TARGETS for keys in (1, 100_000)),
+    contest(f"rate decisions, {CALLERS} async callers", REDIS, 4, _AT_ONCE, "per second"),
 ]

@@ -8,133 +8,113 @@ from typing import Any
 import taskiq
 from taskiq.serializers import ORJSONSerializer
 
-from benchmarks import queues
-from benchmarks.harness.bench import MEMORY, REDIS, SQLITE
-from benchmarks.harness.checks import require
-from benchmarks.harness.rows import Contest
-from benchmarks.harness.timing import AsyncScript, Script, Side
+from benchmarks.apps import queues
+from benchmarks.harness import MEMORY, REDIS, SQLITE, Side, Trial, contest, spawned
 from longrun import AsyncJobs, Kind
 
-IN_FLIGHT = 100
+MANY = 100
 
 
-async def with_longrun(store: str) -> AsyncScript:
-    kind = Kind("echo")
-    async with AsyncJobs(store) as jobs:
-
-        async def run(number: int) -> None:
-            job = await jobs.run(kind, queues.async_echo, number)
-            require(job.result == number, "the job's argument as its result")
-
-        yield run
+async def _time(trial: Trial, step: Callable[[int], object], callers: int, window: int) -> None:
+    """Jobs are in flight through many `callers`, or one that keeps a `window` of them sent."""
+    await trial.time(step, callers, fewest=1 if callers == window == 1 else 3 * MANY)
 
 
-def _taskiq_step(task: Any, poll: float, window: int) -> Callable[[int], Any]:
+async def with_longrun(trial: Trial, callers: int = 1) -> None:
+    kind = Kind("echo", max_running=MANY)
+
+    async def run(number: int) -> None:
+        assert (await jobs.run(kind, queues.async_echo, number)).result == number
+
+    async with AsyncJobs(trial.store.url) as jobs:
+        await _time(trial, run, callers, 1)
+
+
+async def _taskiq(trial: Trial, task: Any, poll: float, callers: int, window: int) -> None:
     pending: deque[tuple[int, Any]] = deque()
 
     async def run(number: int) -> None:
-        sent = number, await task.kiq(number)
+        handle = await task.kiq(number)
         if window > 1:
-            pending.append(sent)
+            pending.append((number, handle))
             if len(pending) < window:
                 return
-            sent = pending.popleft()
-        result = await sent[1].wait_result(check_interval=poll)
-        require(result.return_value == sent[0], "the job's argument as its result")
+            number, handle = pending.popleft()
+        assert (await handle.wait_result(check_interval=poll)).return_value == number
 
-    return run
+    await _time(trial, run, callers, window)
 
 
-async def with_taskiq(store: str, in_place: bool) -> AsyncScript:
+async def with_taskiq(trial: Trial, in_place: bool, callers: int = 1) -> None:
     broker = taskiq.InMemoryBroker(max_stored_results=500, cast_types=False, await_inplace=in_place)
     task = broker.with_serializer(ORJSONSerializer()).register_task(queues.async_echo)
-    yield _taskiq_step(task, poll=0, window=1)
+    await _taskiq(trial, task, 0, callers, 1)
 
 
-async def with_taskiq_redis(store: str, poll: float, window: int = 1) -> AsyncScript:
-    task = queues.taskiq_task(store)
-    with queues.worker("taskiq", store):
-        await (await task.kiq(0)).wait_result(timeout=60)
-        yield _taskiq_step(task, poll, window)
+async def with_taskiq_redis(trial: Trial, poll: float, callers: int = 1, window: int = 1) -> None:
+    task = queues.taskiq_task(trial.store)
+    with spawned(queues.taskiq_worker, trial.store):
+        await (await task.kiq(0)).wait_result(check_interval=0.01, timeout=60)
+        await _taskiq(trial, task, poll, callers, window)
 
 
-def _blocking_queue(
-    send: Callable[[int], Any], fetch: Callable[[Any], object], window: int
-) -> Script:
-    """Keeps `window` jobs in flight and waits only for the oldest, which wastes no poll."""
+async def _blocking(trial: Trial, send: Callable[[int], Any], window: int, **waiting: Any) -> None:
+    """Waits only for the oldest job, which wastes no poll."""
     pending: deque[tuple[int, Any]] = deque()
 
     def run(number: int) -> None:
         pending.append((number, send(number)))
         if len(pending) == window:
             argument, handle = pending.popleft()
-            require(fetch(handle) == argument, "the job's argument as its result")
+            assert handle.get(timeout=60, **waiting) == argument
 
-    fetch(send(0))  # The worker has started.
-    yield run
+    send(0).get(timeout=60, **waiting)  # The worker has started.
+    await _time(trial, run, 1, window)
 
 
-def with_huey(store: str, window: int) -> Script:
-    def fetch(handle: Any) -> object:
+async def with_huey(trial: Trial, window: int = 1) -> None:
+    task, poll = queues.huey_task(trial.store), queues.HUEY_POLL
+    with spawned(queues.huey_worker, trial.store):
         # Without `preserve`, reading a result deletes it, which costs one more commit.
-        return handle.get(blocking=True, timeout=60, max_delay=queues.HUEY_POLL, preserve=True)
-
-    task = queues.huey_task(store)
-    with queues.worker("huey", store):
-        yield from _blocking_queue(task, fetch, window)
+        await _blocking(trial, task, window, blocking=True, max_delay=poll, preserve=True)
 
 
-def with_celery(store: str, window: int) -> Script:
-    task = queues.celery_task(store)
-    with queues.worker("celery", store):
-        yield from _blocking_queue(task.delay, lambda it: it.get(60, interval=0.001), window)
+async def with_celery(trial: Trial, window: int = 1) -> None:
+    with spawned(queues.celery_worker, trial.store):
+        await _blocking(trial, queues.celery_task(trial.store).delay, window, interval=0.001)
 
 
-def _busy(name: str, script: Callable[..., Any], callers: int = 1, **settings: object) -> Side:
-    return Side(name, partial(script, **settings), callers, fewest_steps=3 * IN_FLIGHT)
-
-
-_ONE_AT_A_TIME = {
-    (MEMORY, 2): [
-        Side("taskiq, as a task", partial(with_taskiq, in_place=False)),
-        Side("taskiq, in place", partial(with_taskiq, in_place=True)),
-    ],
-    (SQLITE, 2): [Side("huey", partial(with_huey, window=1))],
-    (REDIS, 3): [
-        Side("taskiq-redis, no pause", partial(with_taskiq_redis, poll=0)),
-        Side("taskiq-redis, 0.1 ms polls", partial(with_taskiq_redis, poll=0.0001)),
-        Side("Celery", partial(with_celery, window=1)),
-    ],
+_ONE_AT_A_TIME: dict[tuple[str, float], dict[str, Side]] = {
+    (MEMORY, 2): {
+        "taskiq, as a task": partial(with_taskiq, in_place=False),
+        "taskiq, in place": partial(with_taskiq, in_place=True),
+    },
+    (SQLITE, 2): {"huey": with_huey},
+    (REDIS, 3): {
+        "taskiq-redis, no pause": partial(with_taskiq_redis, poll=0),
+        "taskiq-redis, 0.1 ms polls": partial(with_taskiq_redis, poll=0.0001),
+        "Celery": with_celery,
+    },
 }
-_MANY_IN_FLIGHT = {
-    (MEMORY, 2): [
-        _busy("taskiq, as a task", with_taskiq, IN_FLIGHT, in_place=False),
-    ],
-    (SQLITE, 4): [_busy("huey", with_huey, window=IN_FLIGHT)],
-    (REDIS, 5): [
-        _busy("taskiq-redis, one caller", with_taskiq_redis, poll=0, window=IN_FLIGHT),
-        _busy("taskiq-redis, 100 callers", with_taskiq_redis, IN_FLIGHT, poll=0.02),
-        _busy("Celery", with_celery, window=IN_FLIGHT),
-    ],
+_MANY_IN_FLIGHT: dict[tuple[str, float], dict[str, Side]] = {
+    (MEMORY, 2): {
+        "taskiq, as a task": partial(with_taskiq, in_place=False, callers=MANY),
+        # In place, each job has ended before the next is sent.
+        "(taskiq, in place)": partial(with_taskiq, in_place=True, callers=MANY),
+    },
+    (SQLITE, 4): {"huey": partial(with_huey, window=MANY)},
+    (REDIS, 5): {
+        "taskiq-redis, one caller": partial(with_taskiq_redis, poll=0, window=MANY),
+        "taskiq-redis, 100 callers": partial(with_taskiq_redis, poll=0.02, callers=MANY),
+        "Celery": partial(with_celery, window=MANY),
+    },
 }
-# In place, each job has ended before the next is sent.
-_NONE_IN_FLIGHT = _busy("taskiq, in place", with_taskiq, IN_FLIGHT, in_place=True)
+_BUSY: dict[str, Side] = {"longrun": partial(with_longrun, callers=MANY)}
 
 ROWS = [
-    *(
-        Contest("no-op job, one at a time", store, target, Side("longrun", with_longrun), peers)
-        for (store, target), peers in _ONE_AT_A_TIME.items()
-    ),
-    *(
-        Contest(
-            f"no-op jobs, {IN_FLIGHT} in flight",
-            store,
-            target,
-            _busy("longrun", with_longrun, IN_FLIGHT),
-            peers,
-            [_NONE_IN_FLIGHT] if store == MEMORY else [],
-            as_rate=True,
-        )
-        for (store, target), peers in _MANY_IN_FLIGHT.items()
-    ),
+    contest("no-op job, one at a time", store, target, {"longrun": with_longrun, **peers})
+    for (store, target), peers in _ONE_AT_A_TIME.items()
+] + [
+    contest(f"no-op jobs, {MANY} in flight", store, target, _BUSY | peers, "per second")
+    for (store, target), peers in _MANY_IN_FLIGHT.items()
 ]

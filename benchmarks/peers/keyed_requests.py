@@ -9,47 +9,50 @@ import idemkit
 import redis.asyncio
 from idempotency_header_middleware import IdempotencyHeaderMiddleware
 from idempotency_header_middleware.backends import MemoryBackend, RedisBackend
-from starlette.types import ASGIApp
 
-from benchmarks.harness.bench import MEMORY, REDIS, kind_of
-from benchmarks.harness.calling import ORDER, call_asgi, keyed
-from benchmarks.harness.checks import require
-from benchmarks.harness.rows import Contest
-from benchmarks.harness.timing import AsyncScript, Side
-from benchmarks.workload import Orders, service
+from benchmarks.apps.calling import ORDER, call_asgi, keyed, started
+from benchmarks.apps.workload import Orders, service
+from benchmarks.harness import BARE, MEMORY, REDIS, Side, Store, Trial, contest
 from longrun import Route
 from longrun.asgi import LongrunMiddleware
 
-Build = Callable[[Orders, str], ASGIApp]
+Build = Callable[[Orders, Store], Any]
 
 
-async def first_requests(build: Build, store: str, remembers: bool = True) -> AsyncScript:
-    orders = Orders()
-    app = build(orders, store)
-    steps = yield lambda number: call_asgi(app, "POST", "/orders", keyed(number), ORDER)
+async def first_requests(build: Build, trial: Trial, remembers: bool = True) -> None:
+    app = await started(build(orders := Orders(), trial.store))
+    steps = await trial.time(lambda number: call_asgi(app, "POST", "/orders", keyed(number), ORDER))
     if remembers:
         repeat = await call_asgi(app, "POST", "/orders", keyed(steps - 1), ORDER)
-        require(repeat.start == b'{"order":%d}' % steps, "the last answer again", repeat)
-    orders.require_runs(steps)
+        assert repeat.start == b'{"order":%d}' % steps, repeat
+    assert orders.runs == steps
 
 
-async def replays(build: Build, store: str) -> AsyncScript:
-    orders = Orders()
-    app, key = build(orders, store), keyed(0)
-    await call_asgi(app, "POST", "/orders", key, ORDER)
+async def replays(build: Build, trial: Trial) -> None:
+    app, key = await started(build(orders := Orders(), trial.store)), keyed(0)
 
     async def replay(_: int) -> None:
         reply = await call_asgi(app, "POST", "/orders", key, ORDER)
-        if reply.start != b'{"order":1}':
-            require(False, "the first answer again", reply)
+        assert reply.start == b'{"order":1}', reply
 
-    yield replay
-    orders.require_runs(1)
+    await replay(0)
+    await trial.time(replay)
+    assert orders.runs == 1
 
 
-def with_longrun(orders: Orders, store: str, **settings: Any) -> ASGIApp:
-    longrun = service(store, routes=[Route("POST /orders")], **settings)
-    return LongrunMiddleware(orders.starlette(), longrun)
+async def caller_alone(trial: Trial) -> None:
+    """Making up a request and taking in its answer is the server's work, on neither side."""
+
+    async def answer(scope: object, receive: Any, send: Any) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": ()})
+        await send({"type": "http.response.body", "body": b"{}"})
+
+    key = keyed(0)
+    await trial.time(lambda _: call_asgi(answer, "POST", "/orders", key, ORDER))
+
+
+def with_longrun(orders: Orders, store: Store) -> Any:
+    return LongrunMiddleware(orders.starlette(), service(store, routes=[Route("POST /orders")]))
 
 
 def idemkit_config(local_cache: bool = False) -> idemkit.HttpConfig:
@@ -58,56 +61,45 @@ def idemkit_config(local_cache: bool = False) -> idemkit.HttpConfig:
     )
 
 
-def with_idemkit(orders: Orders, store: str, local_cache: bool = False) -> Any:
+def with_idemkit(orders: Orders, store: Store, local_cache: bool = False) -> Any:
     logging.getLogger("idemkit").setLevel(logging.ERROR)  # It warns against its memory store.
-    if kind_of(store) == REDIS:
-        backend: Any = idemkit.RedisBackend(_one_connection(store))
+    if store.kind == REDIS:
+        backend: Any = idemkit.RedisBackend(one_connection(store))
     else:
         # Each claim scans all its records. On this clock they expire at once: its best case.
         backend = idemkit.InMemoryBackend(clock=lambda: orders.runs * 1e6)
     config = idemkit_config(local_cache)
-    app: Any = orders.starlette()
-    return idemkit.IdempotencyMiddleware(app, backend=backend, config=config)
+    return idemkit.IdempotencyMiddleware(orders.starlette(), backend=backend, config=config)
 
 
-def with_idempotency_header(orders: Orders, store: str) -> Any:
-    backend = RedisBackend(_one_connection(store)) if kind_of(store) == REDIS else MemoryBackend()
+def with_idempotency_header(orders: Orders, store: Store) -> Any:
+    backend = RedisBackend(one_connection(store)) if store.kind == REDIS else MemoryBackend()
     return IdempotencyHeaderMiddleware(orders.starlette(), backend)
 
 
-def _one_connection(store: str) -> redis.asyncio.Redis:
-    return redis.asyncio.Redis.from_url(store, single_connection_client=True)
+def one_connection(store: Store) -> Any:
+    """redis-py's fastest way for a single caller: it skips the pool."""
+    return redis.asyncio.Redis.from_url(store.plain_url, single_connection_client=True)
 
 
-def _first_request(store: str) -> Contest:
-    peers = [
-        Side("asgi-idempotency-header", partial(first_requests, with_idempotency_header)),
-        Side("idemkit", partial(first_requests, with_idemkit)),
-    ]
-    ours = Side("longrun", partial(first_requests, with_longrun))
-    bare = partial(first_requests, lambda orders, _: orders.starlette(), remembers=False)
-    return Contest("first keyed request", store, 2, ours, peers, bare=Side("the bare app", bare))
+_FIRST: dict[str, Side] = {
+    "longrun": partial(first_requests, with_longrun),
+    "asgi-idempotency-header": partial(first_requests, with_idempotency_header),
+    "idemkit": partial(first_requests, with_idemkit),
+    BARE: partial(first_requests, lambda orders, _: orders.starlette(), remembers=False),
+}
+_REPLAY: dict[str, Side] = {
+    "longrun": partial(replays, with_longrun),
+    "idemkit": partial(replays, with_idemkit),
+    "(asgi-idempotency-header)": partial(replays, with_idempotency_header),
+    BARE: caller_alone,
+}
+_CACHED = partial(replays, partial(with_idemkit, local_cache=True))
 
-
-def _replay(store: str) -> Contest:
-    judged = [Side("idemkit", partial(replays, with_idemkit))]
-    shown = [Side("asgi-idempotency-header", partial(replays, with_idempotency_header))]
+ROWS = [
+    contest("first keyed request", MEMORY, 2, _FIRST),
+    contest("first keyed request", REDIS, 2, _FIRST),
+    contest("replay, whole time", MEMORY, 2, {**_REPLAY, "idemkit, local cache": _CACHED}),
     # From its local cache a replay never reaches Redis, and only the same process has it.
-    cached = partial(replays, partial(with_idemkit, local_cache=True))
-    (shown if store == REDIS else judged).append(Side("idemkit, local cache", cached))
-    ours, caller = Side("longrun", partial(replays, with_longrun)), Side("caller", _caller_alone)
-    return Contest("replay, whole time", store, 2, ours, judged, shown, bare=caller)
-
-
-async def _caller_alone(store: str) -> AsyncScript:
-    """Making up a request and taking in its answer is the server's work, on neither side."""
-    key = keyed(0)
-
-    async def answer(scope: object, receive: Any, send: Any) -> None:
-        await send({"type": "http.response.start", "status": 200, "headers": ()})
-        await send({"type": "http.response.body", "body": b"{}"})
-
-    yield lambda _: call_asgi(answer, "POST", "/orders", key, ORDER)
-
-
-ROWS = [row(store) for row in (_first_request, _replay) for store in (MEMORY, REDIS)]
+    contest("replay, whole time", REDIS, 2, {**_REPLAY, "(idemkit, local cache)": _CACHED}),
+]

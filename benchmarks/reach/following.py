@@ -7,88 +7,68 @@ from typing import Any
 
 import httpx2
 
-from benchmarks.apps import served
-from benchmarks.harness.bench import MEMORY, REDIS, SQLITE, Bench, Experiment, kind_of
-from benchmarks.harness.calling import TOKEN
-from benchmarks.harness.checks import require
-from benchmarks.harness.either import settled
-from benchmarks.harness.processes import uvicorn
-from benchmarks.harness.results import Figure, Result
-from benchmarks.harness.rows import Overhead
-from benchmarks.harness.timing import AsyncScript, Side
-from benchmarks.workload import SIGNED_IN
+from benchmarks.apps.calling import SIGNED_IN, TOKEN
+from benchmarks.apps.served import served
+from benchmarks.harness import MEMORY, REDIS, SQLITE, Trial, experiment, overhead, settled
 from longrun.client import AsyncClient, Client
 
-Connect = Callable[[str], Any]
+CLIENTS = {it.__name__: partial(it, token=TOKEN) for it in (Client, AsyncClient)}
 
-CLIENTS: dict[str, Connect] = {
-    "Client": partial(Client, token=TOKEN),
-    "AsyncClient": partial(AsyncClient, token=TOKEN),
-}
-_PLAIN: dict[str, Connect] = {
-    "Client": lambda url: httpx2.Client(base_url=url, headers=SIGNED_IN),
-    "AsyncClient": lambda url: httpx2.AsyncClient(base_url=url, headers=SIGNED_IN),
-}
+_served = partial(served, wait=0.3)
 
 
-async def echoes(store: str, connect: Connect, path: str, size: int = 100) -> AsyncScript:
-    body = b"x" * size
-    with uvicorn(served.with_a_short_wait, store) as server:
-        client = connect(server.url)
-
-        async def echo(_: int) -> None:
-            response = await settled(client.request("POST", path, content=body))
-            require(response.content == body, "the body back", response)
-
-        yield echo
+def _plain(name: str, url: str) -> Any:
+    return getattr(httpx2, name)(base_url=url, headers=SIGNED_IN)
 
 
-def _job_lengths(bench: Bench) -> list[float]:
+async def echoes(connect: Callable[[str], Any], path: str, trial: Trial, size: int = 100) -> None:
+    async def echo(_: int) -> None:
+        response = await settled(client.request("POST", path, content=body))
+        assert response.content == body, response
+
+    with _served(trial.store) as server:
+        client, body = connect(server.url), b"x" * size
+        await trial.time(echo)
+
+
+def _slow_paths(trial: Trial) -> list[str]:
     """All outlast the server's wait, and none falls in step with a poll."""
-    return [0.4 + 0.037 * number for number in range(bench.size(9, quick=2))]
+    lengths = trial.size([0.4 + 0.037 * number for number in range(9)], quick=[0.8])
+    return [f"/sleep?seconds={seconds}" for seconds in lengths]
 
 
-async def slow_job(bench: Bench, store: str, name: str) -> list[Result]:
+async def slow_job(name: str, trial: Trial) -> None:
     delays = []
-    with uvicorn(served.with_a_short_wait, store) as server:
+    with _served(trial.store) as server:
         client = CLIENTS[name](server.url)
-        for seconds in _job_lengths(bench):
-            response = await settled(client.request("POST", f"/sleep?seconds={seconds}"))
+        for path in _slow_paths(trial):
+            response = await settled(client.request("POST", path))
             delays.append(time.time() - response.json()["endedAt"])
-            require("x-job-status" in response.headers, "the answer to come by a poll")
-    work = f"from a slow job's end to its answer in `{name}`"
-    return [Figure(work, MEMORY, "seconds", delays, ("under", 0.05))]
+            assert "x-job-status" in response.headers, "the answer should come by a poll"
+    trial.report(f"from a slow job's end to its answer in `{name}`", "seconds", delays, under=0.05)
 
 
-def other_process(bench: Bench, store: str) -> list[Result]:
+async def other_process(trial: Trial) -> None:
     delays = []
-    with (
-        uvicorn(served.with_a_short_wait, store) as one,
-        uvicorn(served.with_a_short_wait, store) as other,
-        httpx2.Client(headers=SIGNED_IN) as client,
-    ):
-        for seconds in _job_lengths(bench):
-            accepted = client.post(f"{one.url}/sleep?seconds={seconds}")
-            response = client.get(
-                other.url + accepted.headers["location"], headers={"Prefer": "wait=4"}
-            )
+    with _served(trial.store) as one, _served(trial.store) as other:
+        client = _plain("Client", one.url)
+        for path in _slow_paths(trial):
+            job = other.url + client.post(path).headers["location"]
+            response = client.get(job, headers={"Prefer": "wait=4"})
             delays.append(time.time() - response.json()["endedAt"])
     work = "from a job's end to its answer from another process"
-    return [Figure(work, kind_of(store), "seconds", delays, ("under", 0.05))]
+    trial.report(work, "seconds", delays, under=0.05)
 
 
 ROWS = [
-    *(
-        Overhead(
-            f"`{name}`, added to plain httpx2 on a quick answer",
-            MEMORY,
-            Side("longrun", partial(echoes, connect=CLIENTS[name], path="/plain")),
-            Side("httpx2", partial(echoes, connect=_PLAIN[name], path="/plain")),
-            "percent",
-            under=10,
-        )
-        for name in CLIENTS
-    ),
-    *(Experiment(f"a slow job, {it}", MEMORY, partial(slow_job, name=it)) for it in CLIENTS),
-    *(Experiment("a poll in another process", it, other_process) for it in (SQLITE, REDIS)),
+    overhead(
+        f"`{name}`, added to plain httpx2 on a quick answer",
+        partial(echoes, CLIENTS[name], "/plain"),
+        partial(echoes, partial(_plain, name), "/plain"),
+        "percent",
+        under=10,
+    )
+    for name in CLIENTS
 ]
+ROWS += [experiment(f"a slow job, {name}", MEMORY, partial(slow_job, name)) for name in CLIENTS]
+ROWS += [experiment("a poll in another process", it, other_process) for it in (SQLITE, REDIS)]

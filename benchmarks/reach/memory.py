@@ -9,76 +9,64 @@ from pathlib import Path
 
 import throttled
 
-from benchmarks.apps.desk import ADAPTERS, Desk, answer_of
-from benchmarks.harness.bench import MEMORY, STORES, Bench, Experiment, kind_of
-from benchmarks.harness.checks import require
-from benchmarks.harness.results import Figure, Result, Target
-from benchmarks.peers.limiters import throttled_store
-from benchmarks.workload import service
+from benchmarks.apps.desk import ADAPTERS, answer_of, open_desk
+from benchmarks.harness import MEMORY, STORES, Trial, experiment
+from benchmarks.peers.decisions import throttled_store
 from longrun import Limit, Limiter, Route
 from longrun.testing import VirtualClock
 
-MIB = 1 << 20
 
-
-def buckets(bench: Bench, store: str) -> list[Result]:
+async def buckets(trial: Trial) -> None:
     """The sizes include each caller's address, which nothing but its bucket holds."""
-    count = bench.size(1_000_000, quick=20_000)
-    clock, limit = VirtualClock(), Limit("5/day")
-    limiter = Limiter(store, clock=clock)
-    ours = _bytes_each(count, lambda caller: limiter.hit(limit, caller).remaining)
+    count, clock, limit = trial.size(1_000_000, quick=5000), VirtualClock(), Limit("5/day")
+
+    def report(what: str, under: float | None) -> None:
+        each = tracemalloc.get_traced_memory()[0] / count
+        trial.report(f"{count:,} callers' buckets, {what}", "bytes", [each], under)
+
+    limiter = Limiter(trial.store.url, clock=clock)
+    _trace(count, lambda caller: limiter.hit(limit, caller).remaining)
+    report("each", under=130)
     clock.advance(86400)
-    give_up = time.monotonic() + 10
+    give_up = time.monotonic() + trial.size(10, quick=0.1)
     while tracemalloc.get_traced_memory()[0] >= count and time.monotonic() < give_up:
         time.sleep(0.05)
         clock.advance(1)
-    left = tracemalloc.get_traced_memory()[0] / count
+    report("each once full again", under=1)
 
-    quota, backend = throttled.per_day(5), throttled_store(store)
+    quota, backend = throttled.per_day(5), throttled_store(trial.store)
     peer = throttled.Throttled(using="gcra", quota=quota, store=backend)
-    theirs = _bytes_each(count, lambda caller: peer.limit(caller).state.remaining)
-    work = f"{count:,} callers' buckets"
-    return [
-        Figure(f"{work}, each", MEMORY, "bytes", [ours], ("under", 130)),
-        Figure(f"{work}, each in throttled-py", MEMORY, "bytes", [theirs]),
-        Figure(f"{work}, each once full again", MEMORY, "bytes", [left], ("under", 1)),
-    ]
+    _trace(count, lambda caller: peer.limit(caller).state.remaining)
+    report("each in throttled-py", under=None)
 
 
-def _bytes_each(count: int, hit: Callable[[str], int]) -> float:
+def _trace(count: int, hit: Callable[[str], int]) -> None:
     tracemalloc.start()
     tracemalloc.clear_traces()
     for number in range(count):
         hit(f"10.{number >> 16}.{number >> 8 & 255}.{number & 255}")
-    size = tracemalloc.get_traced_memory()[0]
-    require(hit("10.0.0.0") == 3, "the first caller to be remembered")
-    return size / count
+    assert hit("10.0.0.0") == 3, "the first caller should be remembered"
 
 
-async def large_answer(bench: Bench, store: str, adapter: str) -> list[Result]:
-    size = bench.size(200, quick=20) * MIB
-    desk = Desk(adapter, service(store, routes=[Route("POST /exports")]))
+async def large_answer(adapter: str, trial: Trial) -> None:
+    size = trial.size(200, quick=4) << 20
+    desk = await open_desk(trial.store, adapter, routes=[Route("POST /exports")])
     await desk.poll(await desk.expect(200, "POST", "/exports", answer_of(100)))
     before = _resident("VmRSS")
     first = await desk.expect(200, "POST", "/exports", answer_of(size))
-    polled = await desk.poll(first)
-    grown = _resident("VmHWM") - before
-    require(first.size == polled.size == size, "the whole answer twice", first.size, polled.size)
+    assert first.size == (await desk.poll(first)).size == size
     # The memory store keeps its one copy in this process.
-    target: Target = ("under", 32 * MIB + (size if kind_of(store) == MEMORY else 0))
-    work = f"a {size // MIB} MiB answer stored and polled, {adapter}: more resident memory"
-    return [Figure(work, kind_of(store), "bytes", [grown], target)]
+    under = (32 << 20) + (size if trial.store.kind == MEMORY else 0)
+    work = f"a {size >> 20} MiB answer stored and polled, {adapter}: more resident memory"
+    trial.report(work, "bytes", [_resident("VmHWM") - before], under)
 
 
 def _resident(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-ROWS = [
-    Experiment("a million buckets", MEMORY, buckets),
-    *(
-        Experiment(f"a 200 MiB answer, {adapter}", store, partial(large_answer, adapter=adapter))
-        for store in STORES
-        for adapter in ADAPTERS
-    ),
+ROWS = [experiment("a million buckets", MEMORY, buckets)] + [
+    experiment(f"a 200 MiB answer, {adapter}", store, partial(large_answer, adapter))
+    for store in STORES
+    for adapter in ADAPTERS
 ]

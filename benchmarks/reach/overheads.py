@@ -1,22 +1,14 @@
 """What longrun costs where it has nothing to do."""
 
-import linecache
 import subprocess
 import sys
-from collections import Counter
 from functools import partial
-from types import FrameType
-from typing import Any
 
-from benchmarks.apps.desk import ADAPTERS, ASGI, Desk
-from benchmarks.harness.bench import MEMORY, Bench, Experiment
-from benchmarks.harness.calling import ORDER, keyed
-from benchmarks.harness.checks import require
-from benchmarks.harness.environment import ENVIRONMENT, PROJECT
-from benchmarks.harness.results import Figure, Result
-from benchmarks.harness.rows import Overhead
-from benchmarks.harness.timing import AsyncScript, Side
-from benchmarks.workload import RATE, service
+from benchmarks.apps.calling import ORDER, keyed
+from benchmarks.apps.desk import ADAPTERS, ASGI, open_desk
+from benchmarks.apps.workload import RATE
+from benchmarks.harness import MEMORY, Trial, experiment, overhead
+from benchmarks.harness.stores import SCRATCH
 from longrun import Limit, Route
 from longrun.events import Event, JobEnded
 
@@ -30,87 +22,53 @@ print(time.perf_counter() - started, *sys.modules)
 """
 
 
-async def unmatched(store: str, adapter: str, wrapped: bool) -> AsyncScript:
+async def unmatched(adapter: str, trial: Trial, bare: bool = False) -> None:
     """Each path is new, as ids in paths make them, so no cache of paths can help."""
     routes = [Route("POST /exports"), Route("POST /schedules/{id}/trigger")]
-    longrun = service(store, routes=routes, limits=[Limit(RATE, on="/exports/*")])
-    desk = Desk(adapter, longrun if wrapped else None)
-    yield lambda number: desk.expect(200, "GET", f"/customers/{number}")
-    reply = await desk.expect(200, "GET", "/customers/0")
-    require(not reply.headers, "an untouched answer", reply.headers)
+    limits = [Limit(RATE, on="/exports/*")]
+    desk = await open_desk(trial.store, adapter, bare, routes=routes, limits=limits)
+    await trial.time(lambda number: desk.expect(200, "GET", f"/customers/{number}"))
+    assert not (await desk.expect(200, "GET", "/customers/0")).headers
 
 
-def import_time(bench: Bench, store: str) -> list[Result]:
+async def import_time(trial: Trial) -> None:
     # An installed package has its bytecode, so -E keeps PYTHONDONTWRITEBYTECODE out of this.
-    cache = f"pycache_prefix={ENVIRONMENT / 'bytecode'}"
-    command = [sys.executable, "-E", "-X", cache, "-c", _TIME_IMPORT]
-    runs = [
-        subprocess.check_output(command, text=True).split() for _ in range(bench.size(16, quick=4))
-    ]
-    seconds = [float(run[0]) for run in runs[1:]]  # The first may have to compile.
-    extras = _EXTRAS.intersection(runs[0])
-    return [
-        Figure("`import longrun`", "", "seconds", seconds, ("under", 0.05)),
-        Figure("extras that it loads", "", "count", [len(extras)], ("at most", 0)),
-    ]
+    command = [sys.executable, "-E", "-X", f"pycache_prefix={SCRATCH}/bytecode", "-c", _TIME_IMPORT]
+    run = partial(subprocess.check_output, command, cwd=SCRATCH.parent, text=True)
+    _, *modules = run().split()  # The first may have to compile.
+    seconds = [float(run().split()[0]) for _ in range(trial.size(15, quick=1))]
+    trial.report("`import longrun`", "seconds", seconds, under=0.05)
+    trial.report("extras that it loads", "count", [len(_EXTRAS.intersection(modules))], under=1)
 
 
-async def keyed_requests(store: str, hooked: bool) -> AsyncScript:
+async def keyed_requests(hooked: bool, trial: Trial) -> None:
     seen = 0
 
     def hook(event: Event) -> None:
         nonlocal seen
         seen += isinstance(event, JobEnded)
 
-    longrun = service(store, routes=[Route("POST /orders")], on_event=hook if hooked else None)
-    desk = Desk(ASGI, longrun)
-    steps = yield lambda number: desk.expect(200, "POST", "/orders", keyed(number), ORDER)
-    require(seen == steps * hooked, "the end of each job, given a hook", seen)
-
-
-async def events_without_a_hook(bench: Bench, store: str) -> list[Result]:
-    """There is no longrun without events to time against, so this counts instructions instead."""
-    desk = Desk(ASGI, service(store, routes=[Route("POST /orders")], limits=[Limit(RATE)]))
-    await desk.expect(200, "POST", "/orders", keyed(0), ORDER)
-    is_for_events: Counter[bool] = Counter()
-
-    def trace(frame: FrameType, event: str, _: object) -> Any:
-        file = frame.f_code.co_filename
-        frame.f_trace_opcodes = file.startswith(str(PROJECT / "longrun"))
-        if event == "opcode":
-            line = linecache.getline(file, frame.f_lineno or 0)
-            is_for_events["emit" in line or file.endswith("events.py")] += 1
-        return trace
-
-    sys.settrace(trace)
-    await desk.expect(200, "POST", "/orders", keyed(1), ORDER)
-    sys.settrace(None)
-    require(is_for_events[True], "lines that look for a hook by the name `emit`")
-    share = 100 * is_for_events[True] / is_for_events.total()
-    work = "events with no hook, share of a keyed request's instructions"
-    return [Figure(work, MEMORY, "percent", [share], ("under", 2))]
+    routes = [Route("POST /orders")]
+    desk = await open_desk(trial.store, ASGI, routes=routes, on_event=hook if hooked else None)
+    steps = await trial.time(lambda it: desk.expect(200, "POST", "/orders", keyed(it), ORDER))
+    assert seen == steps * hooked, (seen, steps)
 
 
 ROWS = [
-    *(
-        Overhead(
-            f"added to an unmatched {adapter} request",
-            MEMORY,
-            Side("longrun", partial(unmatched, adapter=adapter, wrapped=True)),
-            Side("the bare app", partial(unmatched, adapter=adapter, wrapped=False)),
-            "seconds",
-            under=2e-6,
-        )
-        for adapter in ADAPTERS
-    ),
-    Experiment("import time", MEMORY, import_time),
-    Experiment("events with no hook", MEMORY, events_without_a_hook),
-    Overhead(
-        "events with a hook that only counts, added to a keyed request",
-        MEMORY,
-        Side("a hook", partial(keyed_requests, hooked=True)),
-        Side("no hook", partial(keyed_requests, hooked=False)),
+    overhead(
+        f"added to an unmatched {adapter} request",
+        partial(unmatched, adapter),
+        partial(unmatched, adapter, bare=True),
         "seconds",
-        under=None,
+        under=2e-6,
+    )
+    for adapter in ADAPTERS
+] + [
+    experiment("import time", MEMORY, import_time),
+    overhead(
+        "events with a hook that only counts, added to a keyed request",
+        partial(keyed_requests, True),
+        partial(keyed_requests, False),
+        "seconds",
     ),
 ]

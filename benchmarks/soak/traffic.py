@@ -7,29 +7,25 @@ from contextlib import suppress
 
 import httpx2
 
-from benchmarks.harness.checks import require
-
 _VISITORS = 15
 _SMALL = b"x" * 2000
 _SPOOLED = b"x" * (2 << 20)
 
 
-async def keep_visiting(url: str) -> None:
+async def visit_until(url: str, end: float) -> None:
     """Each visitor makes a visit a second, or fewer, so that a slow machine builds no backlog."""
     numbers = itertools.count()
 
     async def visitor(place: int) -> None:
         await asyncio.sleep(place / _VISITORS)
-        while True:
+        while time.monotonic() < end:
             await asyncio.gather(_visit(client, next(numbers)), asyncio.sleep(1))
 
-    async with httpx2.AsyncClient(base_url=url, timeout=30) as client, asyncio.TaskGroup() as tasks:
-        for place in range(_VISITORS):
-            tasks.create_task(visitor(place))
+    async with httpx2.AsyncClient(base_url=url, timeout=30) as client:
+        await asyncio.gather(*map(visitor, range(_VISITORS)))
 
 
 async def _visit(client: httpx2.AsyncClient, number: int) -> None:
-    began = time.monotonic()
     token = "regular" if number % 2 else f"passer-by-{number}"
 
     async def expect(
@@ -38,14 +34,13 @@ async def _visit(client: httpx2.AsyncClient, number: int) -> None:
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         headers["authorization"] = f"Bearer {token}"
         response = await client.request(method, path, content=body, headers=headers)
-        what = f"{statuses} from {response.url}, {time.monotonic() - began:.1f} s into a visit"
-        require(response.status_code in statuses, what, response.content[:300])
+        assert response.status_code in statuses, (response.url, response, response.content[:300])
         return response
 
     body = _SPOOLED if number % _VISITORS == 0 else _SMALL
     for _ in ("first", "replay"):
         answer = await expect({200}, "POST", "/echo", body, idempotency_key=f"visit-{number:08}")
-        require(answer.content == body, "the body back")
+        assert answer.content == body
     await expect({200, 429}, "POST", "/plain", connection="close")
 
     slow = f"/sleep?seconds={60 if number % 3 == 0 else 0.5}&visit={number}"

@@ -11,8 +11,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from benchmarks.harness.calling import TOKEN
-from benchmarks.harness.checks import require
+from benchmarks.apps.calling import TOKEN
+from benchmarks.harness import Store
 from longrun import Longrun, bearer_token
 
 # Too many tokens to run out, and too slow to refill, so what is left shows what was counted.
@@ -20,46 +20,38 @@ QUOTA = 50_000_000
 PERIOD = timedelta(days=20_000)
 RATE = f"{QUOTA}/{PERIOD.days} days"
 
-SIGNED_IN = {"Authorization": f"Bearer {TOKEN}"}
-
 Decorator = Callable[[Any], Any]
 
 _STARTED = time.monotonic()
 
 
-def require_counted(hits: int, remaining: int | str) -> None:
+def assert_counted(hits: int, remaining: int | str) -> None:
     refilled = (time.monotonic() - _STARTED) * QUOTA / PERIOD.total_seconds()
     counted = QUOTA - int(remaining)
-    require(hits - refilled - 1 <= counted <= hits + 1, f"{hits} hits to be counted", counted)
+    assert hits - refilled - 1 <= counted <= hits + 1, f"{counted} of {hits} hits were counted"
 
 
-def service(store: str, **settings: Any) -> Longrun:
-    return Longrun(store, **{"identify": bearer_token({TOKEN: "acme"}), **settings})
+def service(store: Store, **settings: Any) -> Longrun:
+    return Longrun(store.url, **{"identify": bearer_token({TOKEN: "acme"}), **settings})
 
 
 class Orders:
     """An app with the one route /orders, which counts the runs of its handler."""
 
-    def __init__(self) -> None:
-        self.runs = 0
+    runs = 0
 
-    def starlette(self, decorate: Decorator = lambda handler: handler) -> Starlette:
+    def starlette(self, decorate: Decorator = lambda handler: handler) -> Any:
         async def orders(request: Request) -> Response:
             self.runs += 1
             return JSONResponse({"order": self.runs})
 
         return Starlette(routes=[Route("/orders", decorate(orders), methods=["GET", "POST"])])
 
-    def flask(
-        self, limit: Callable[[flask.Flask], Decorator] = lambda _: lambda handler: handler
-    ) -> flask.Flask:
+    def flask(self, decorate: Decorator = lambda handler: handler) -> flask.Flask:
         def orders() -> dict[str, int]:
             self.runs += 1
             return {"order": self.runs}
 
         app = flask.Flask(__name__)
-        app.add_url_rule("/orders", view_func=limit(app)(orders), methods=["GET", "POST"])
+        app.add_url_rule("/orders", view_func=decorate(orders), methods=["GET", "POST"])
         return app
-
-    def require_runs(self, count: int) -> None:
-        require(self.runs == count, f"{count} runs of the handler", self.runs)

@@ -7,9 +7,9 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
-from benchmarks.harness.processes import served_store
-from benchmarks.workload import RATE, Decorator, service
-from longrun import Limit, Route
+from benchmarks.apps.workload import RATE, Decorator, service
+from benchmarks.harness import Store
+from longrun import Kind, Limit, Route
 from longrun.asgi import LongrunMiddleware
 
 
@@ -23,9 +23,7 @@ class Order(BaseModel):
     items: list[Item]
 
 
-def shop(
-    work: Callable[[int], Awaitable[int]], decorate: Decorator = lambda handler: handler
-) -> FastAPI:
+def shop(work: Callable[[int], Awaitable[int]], decorate: Decorator = lambda it: it) -> FastAPI:
     app, numbers = FastAPI(), itertools.count()
 
     async def orders(request: Request, order: Order) -> JSONResponse:
@@ -35,11 +33,10 @@ def shop(
     return app
 
 
-def under_longrun() -> FastAPI:
+def under_longrun(store: Store) -> FastAPI:
     async def work(number: int) -> int:
         return number
 
-    app = shop(work)
-    longrun = service(served_store(), routes=[Route("POST /orders")], limits=[Limit(RATE)])
-    app.add_middleware(LongrunMiddleware, longrun=longrun)
+    app, routes = shop(work), [Route("POST /orders", Kind("order", max_running=500))]
+    app.add_middleware(LongrunMiddleware, service(store, routes=routes, limits=[Limit(RATE)]))
     return app
