@@ -15,7 +15,7 @@ from benchmarks.harness.processes import find_program
 MEMORY, SQLITE, REDIS = STORES = ("memory", "SQLite", "Redis")
 
 # Ends longrun's Redis URLs, and not the peers'. The server has no persistence.
-REDIS_OPTIONS = ""
+REDIS_OPTIONS = "?allow_data_loss=true"
 
 # Not the system's temporary folder, which may be in memory, where fsync is free.
 SCRATCH = Path(__file__).resolve().parents[2] / "build"

@@ -1,16 +1,16 @@
 """Takes tokens from the store's buckets, or from this process's while the store is away."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 
 from longrun.core.errors import StoreMisconfigured, StoreUnavailable
 from longrun.core.token_bucket import Decision, Draw
 from longrun.engine.outages import OutageLog
-from longrun.runtime.base import Runtime
+from longrun.runtime.base import Coro, Runtime
 from longrun.runtime.clock import Clock
 from longrun.stores.memory import Buckets
 from longrun.stores.protocol import BucketSteps
 
-Take = Callable[[Runtime, Sequence[Draw]], Awaitable[list[Decision]]]
+Take = Callable[[Runtime, Sequence[Draw]], Coro[list[Decision]]]
 
 
 def take_through_outages(

@@ -12,7 +12,7 @@ from longrun.core.token_bucket import Decision
 from longrun.engine.outages import OutageLog
 from longrun.engine.settings import Settings
 from longrun.engine.tokens import take_through_outages
-from longrun.runtime.base import Runtime
+from longrun.runtime.base import Coro, Runtime
 from longrun.runtime.clock import Clock
 from longrun.runtime.loops import current_runtime
 from longrun.runtime.threads import THREADS, run_blocking
@@ -32,16 +32,18 @@ class LimitService:
         outages = OutageLog(terms.clock.real, None)
         self._take = take_through_outages(self._session.buckets, terms.clock, outages, strict=True)
 
-    async def _hit(
+    def _hit(
         self, runtime: Runtime, limit: Limit, subject: Subject, cost: int | None
-    ) -> Decision:
+    ) -> Coro[list[Decision]]:
+        """The last of the decisions is the one that counts."""
         if not isinstance(limit, Limit):
             raise ConfigError(f"limit must be a Limit, such as Limit('5/minute'), not {limit!r}")
         subject = identifier("the subject of a limit", subject)
         draws = limit.draws(subject, None if limit.fixed_rate else Caller(subject), cost)
-        if not draws:
-            return Decision(True, 0, 0, 0.0, self._clock.now())
-        return (await self._take(runtime, draws))[-1]
+        return self._take(runtime, draws) if draws else self._allow()
+
+    async def _allow(self) -> list[Decision]:
+        return [Decision(True, 0, 0, 0.0, self._clock.now())]
 
     async def _acquire(
         self,
@@ -58,7 +60,7 @@ class LimitService:
         deadline = waits.now() + patience
         while True:
             asked_at = waits.now()
-            decision = await self._hit(runtime, limit, subject, cost)
+            decision = (await self._hit(runtime, limit, subject, cost))[-1]
             if decision.allowed or asked_at + decision.retry_after > deadline:
                 return decision
             await runtime.wait((), (waits, asked_at + decision.retry_after))
@@ -69,7 +71,7 @@ class Limiter(LimitService):
 
     def hit(self, limit: Limit, subject: Subject, cost: int | None = None) -> Decision:
         """Take tokens from the subject's bucket if it has them, and never wait for more."""
-        return run_blocking(self._hit(THREADS, limit, subject, cost))
+        return run_blocking(self._hit(THREADS, limit, subject, cost))[-1]
 
     def acquire(
         self,
@@ -97,7 +99,7 @@ class AsyncLimiter(LimitService):
 
     async def hit(self, limit: Limit, subject: Subject, cost: int | None = None) -> Decision:
         """See `Limiter.hit`."""
-        return await self._hit(current_runtime(), limit, subject, cost)
+        return (await self._hit(current_runtime(), limit, subject, cost))[-1]
 
     async def acquire(
         self,
