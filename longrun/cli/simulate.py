@@ -1,6 +1,5 @@
 """`longrun simulate`: play a scenario against a policy, and say what happened."""
 
-import importlib
 import json
 import sys
 from contextlib import redirect_stdout
@@ -8,19 +7,18 @@ from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
 import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from longrun import ConfigError, Longrun
+from longrun import Longrun
+from longrun.cli.loading import Loader
 
 if TYPE_CHECKING:
     from longrun.simulation import Report, Scenario
-
-T = TypeVar("T")
 
 
 class Scratch(StrEnum):
@@ -57,38 +55,17 @@ def simulate(
         print(json.dumps(about) if as_json else "\n".join(lines))
         return
     with redirect_stdout(sys.stderr):  # What a policy prints must not spoil the JSON.
-        is_own = ":" in scenario
+        is_own, find = ":" in scenario, Loader().find
         chosen = (
-            _find(scenario, simulation.Scenario) if is_own else simulation.scenario_named(scenario)
+            find(scenario, simulation.Scenario) if is_own else simulation.scenario_named(scenario)
         )
-        rules = demo_policy("memory://") if policy is None else _find(policy, Longrun)
+        rules = demo_policy("memory://") if policy is None else find(policy, Longrun)
         if plot is not None:
             simulation.check_plot_file(plot)
         report = _play(chosen.scaled(load), rules, seed, store)
     print(report.to_json() if as_json else report)
     if plot is not None:
         simulation.plot(report, plot)
-
-
-def _find(reference: str, wanted: type[T]) -> T:
-    """The object that "package.module:name" or "path/file.py:name" means."""
-    where, _, name = (it.strip() for it in reference.rpartition(":"))
-    if not where or not name:
-        raise ConfigError(f"name a {wanted.__name__} as module:name, not as {reference!r}")
-    folder, module_name = Path(), where
-    if where.endswith(".py") or "/" in where:
-        folder, module_name = Path(where).parent, Path(where).name.removesuffix(".py")
-    sys.path[:0] = [str(folder.resolve()), str(Path.cwd())]
-    try:
-        module = importlib.import_module(module_name)
-    except Exception as error:
-        raise ConfigError(f"importing {where!r} failed: {type(error).__name__}: {error}") from error
-    found = getattr(module, name, None)
-    if not isinstance(found, wanted):
-        others = [repr(key) for key, it in vars(module).items() if isinstance(it, wanted)]
-        cure = f"did you mean {' or '.join(others)}?" if others else "it has none at all"
-        raise ConfigError(f"{where!r} has no {wanted.__name__} named {name!r}: {cure}")
-    return found
 
 
 def _play(scenario: "Scenario", policy: Longrun, seed: int, store: Scratch) -> "Report":
