@@ -5,9 +5,10 @@ import math
 from collections.abc import Awaitable, Iterator
 from random import Random
 
-from longrun.simulation.calls import Call, answer_body, sender_of, targets_of
+from longrun.simulation.calls import Call, answer_body
 from longrun.simulation.cluster import Cluster, Exchange
 from longrun.simulation.ledger import Work
+from longrun.simulation.parties import sender_of, targets_of
 from longrun.simulation.reply import RUNNING, Reply
 from longrun.simulation.report import Calls
 from longrun.simulation.scenario import Traffic

@@ -1,12 +1,9 @@
 """What can go wrong in a scenario. Each fault strikes `at` a time, and again `every` so often."""
 
 import math
-from typing import TYPE_CHECKING
 
+from longrun.simulation.cluster import Cluster
 from longrun.simulation.values import Time, number, optional, whole
-
-if TYPE_CHECKING:
-    from longrun.simulation.cluster import Cluster
 
 
 class Fault:
@@ -20,7 +17,7 @@ class Fault:
         every = self.every or duration
         return [self.at + it * every for it in range(math.ceil((duration - self.at) / every))]
 
-    async def strike(self, cluster: "Cluster") -> None:
+    async def strike(self, cluster: Cluster) -> None:
         raise NotImplementedError
 
 
@@ -36,7 +33,7 @@ class _WorkerFault(Fault):
 class Crash(_WorkerFault):
     """A worker is killed, and a new one starts `seconds` later. By default, one at random."""
 
-    async def strike(self, cluster: "Cluster") -> None:
+    async def strike(self, cluster: Cluster) -> None:
         worker = cluster.pick(self.worker)
         if worker in cluster.serving:
             cluster.kill(worker)
@@ -47,7 +44,7 @@ class Crash(_WorkerFault):
 class Pause(_WorkerFault):
     """A worker stands still for `seconds`, and requests queue for it. By default, one at random."""
 
-    async def strike(self, cluster: "Cluster") -> None:
+    async def strike(self, cluster: Cluster) -> None:
         worker = cluster.pick(self.worker)
         worker.pauses += 1
         worker.process.pause()
@@ -61,7 +58,7 @@ class Pause(_WorkerFault):
 class Outage(_WorkerFault):
     """The store is out of one worker's reach for `seconds`. By default, out of every worker's."""
 
-    async def strike(self, cluster: "Cluster") -> None:
+    async def strike(self, cluster: Cluster) -> None:
         numbers = range(len(cluster.workers)) if self.worker is None else [self.worker]
         for it in numbers:
             cluster.ledger.outages[it] += 1
@@ -78,6 +75,6 @@ class ClockStep(Fault):
         super().__init__(at, every)
         self.seconds = number("seconds", seconds, -1e8, 1e8)
 
-    async def strike(self, cluster: "Cluster") -> None:
+    async def strike(self, cluster: Cluster) -> None:
         cluster.ledger.step_clock(self.seconds)
         cluster.invariants.buckets.start_over()

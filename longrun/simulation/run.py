@@ -12,7 +12,7 @@ from longrun.simulation.catalog import scenario_named
 from longrun.simulation.clients import Clients
 from longrun.simulation.cluster import Cluster
 from longrun.simulation.faults import ClockStep, Fault
-from longrun.simulation.invariants.leftovers import check_nothing_is_left
+from longrun.simulation.leftovers import check_nothing_is_left
 from longrun.simulation.network import Unreachable
 from longrun.simulation.report import Report
 from longrun.simulation.scenario import Scenario
