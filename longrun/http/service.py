@@ -70,6 +70,7 @@ class Longrun:
     ) -> None:
         own_paths = check_jobs_path(jobs_path)
         self.identify = identify
+        self.key_pattern: str | None = None
         self.routes = check_routes(routes, own_paths)
         self.limits = check_limits(limits)
         self.jobs_path = "/" + "/".join(own_paths.segments)
