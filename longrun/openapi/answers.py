@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from longrun.core import checks
 from longrun.core.policy import Capacity, Kind, Limit
 from longrun.http.identity import SingleAccount
 from longrun.http.routes import Route
 from longrun.http.service import Longrun
 from longrun.openapi.components import headers, json_content
-from longrun.openapi.document import Json
+from longrun.openapi.document import Document, Json
 
 Error = tuple[int, str, str]  # A status, the value of `error`, and when it is given.
 
@@ -15,16 +16,17 @@ _HEADERS_OF = {401: ["Challenge"], 405: ["Allow"], 429: ["RetryAfter"], 503: ["R
 _COUNTED_PER = {"credential": "credential", "account": "account", "ip": "address"}
 
 
-def error_response(longrun: Longrun, error: Error) -> tuple[str, Json]:
+def add_error(document: Document, longrun: Longrun, operation: Json, error: Error) -> None:
     status, code, when = error
-    content = json_content("Error")
-    if code == "job_failed":
-        content["*/*"] = {}  # The app's own error page.
-    return str(status), {
+    response = {
         "description": f"`{code}`: {when}",
-        "content": content,
+        "content": json_content("Error"),
         "headers": headers(longrun, *_HEADERS_OF.get(status, ())),
     }
+    is_declared = document.declares_body(operation, str(status))
+    document.add_response(operation, str(status), response)
+    if not is_declared:  # The app may use the status too, without having said so.
+        document.allow_any_body(operation, str(status))
 
 
 def running_response(longrun: Longrun) -> Json:
@@ -72,7 +74,9 @@ def ending_errors(kinds: Iterable[Kind]) -> Iterator[Error]:
 def limit_error(limit: Limit | Capacity) -> Error:
     if isinstance(limit, Capacity):
         return 429, limit.error, f"All {limit.slots} slots that callers share are taken."
-    rate = "the caller's own rate" if callable(limit.rate) else limit.rate
+    rate: object = "the caller's own rate" if callable(limit.rate) else limit.rate
+    if isinstance(rate, tuple):
+        rate = f"{rate[0]} every {checks.seconds('rate', rate[1]):.12g} s"
     per = "" if callable(limit.per) else f" for each {_COUNTED_PER[limit.per]}"
     cost = f", of which this request takes {limit.cost}" if limit.cost > 1 else ""
     return 429, "Rate limit exceeded", f"The limit is {rate}{per}{cost}."

@@ -27,6 +27,7 @@ _HEADERS: dict[str, tuple[str, Json, str]] = {
         "An earlier request started this job.",
     ),
     "Challenge": ("WWW-Authenticate", _TEXT, "How to send a credential."),
+    "ContentRange": ("Content-Range", _TEXT, "Which bytes these are, and how many the answer has."),
     "Allow": ("Allow", _TEXT, "The methods that this job takes."),
     "RateLimit": ("X-RateLimit-Limit", _COUNT, "The size of the most specific rate limit."),
     "RateRemaining": ("X-RateLimit-Remaining", _COUNT, "How much of it is left."),

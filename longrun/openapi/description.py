@@ -6,7 +6,6 @@ from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
 
-from longrun.core.idempotency import KEY_RULE
 from longrun.core.patterns import ANY_SEGMENT, fits, split_path
 from longrun.core.policy import Capacity, Limit
 from longrun.http.identity import HeaderCredential
@@ -14,18 +13,18 @@ from longrun.http.routes import Route
 from longrun.http.service import Longrun, check_longrun
 from longrun.openapi.answers import (
     access_errors,
+    add_error,
     ending_errors,
-    error_response,
     limit_error,
     running_response,
     start_errors,
 )
 from longrun.openapi.components import add_components, headers
 from longrun.openapi.document import Document, Json
-from longrun.openapi.job_paths import TAG, job_item, list_item, prefer_parameter
+from longrun.openapi.job_paths import TAG, header_parameter, job_item, list_item
+from longrun.openapi.keys import key_parameter
 
 _TEMPLATE = re.compile(r"\{[^{}]*\}")
-_KEY_PATTERN = '^([A-Za-z0-9_-]{8,64}|"[A-Za-z0-9_-]{8,64}")$'
 
 
 def describe(spec: Mapping[str, Any], lr: Longrun) -> dict[str, Any]:
@@ -33,7 +32,10 @@ def describe(spec: Mapping[str, Any], lr: Longrun) -> dict[str, Any]:
 
     What the document already declares is kept.
     """
-    document, longrun = Document(spec), check_longrun(lr)
+    return _describe(Document(spec), check_longrun(lr))
+
+
+def _describe(document: Document, longrun: Longrun) -> Json:
     base = _base_path(document, longrun)
     add_components(document)
     jobs = [
@@ -66,7 +68,9 @@ def add_to_fastapi(app: Any, lr: Longrun) -> None:
         nonlocal last
         spec = declared()
         if spec is not last[0]:  # FastAPI keeps one document until its routes change.
-            last = (spec, describe(spec, longrun))
+            document = Document(spec)
+            document.has_json_errors = True  # `HTTPException`, which its documents leave out.
+            last = (spec, _describe(document, longrun))
         return last[1]
 
     app.openapi = openapi
@@ -155,19 +159,12 @@ def _describe_job(
     document: Document, longrun: Longrun, path: str, operation: Json, route: Route, poll: str | None
 ) -> None:
     kind = route.kind
-    key = {
-        "name": "Idempotency-Key",
-        "in": "header",
-        "required": route.require_key,
-        "description": f"{KEY_RULE}. For {kind.keep + kind.remember:.0f} s after the work ends, "
-        "a repeat with the same key does not run it again.",
-        "schema": {"type": "string", "pattern": _KEY_PATTERN},
-    }
-    prefer = prefer_parameter(
+    prefer = header_parameter(
+        "Prefer",
         f"The request is held for up to {longrun.wait:g} s before a 202. `wait=N` shortens that "
-        "to N s, and `respond-async` asks for the 202 at once."
+        "to N s, and `respond-async` asks for the 202 at once.",
     )
-    document.add_parameter(path, operation, key)
+    document.add_parameter(path, operation, key_parameter(longrun, route))
     document.add_parameter(path, operation, prefer)
     running = running_response(longrun)
     running["description"] += f" The answer is kept for {kind.keep:.0f} s after the work ends."
@@ -176,7 +173,7 @@ def _describe_job(
         running["links"] = {"getJob": link}
     document.add_response(operation, "202", running)
     for error in chain(access_errors(longrun), start_errors(longrun, route), ending_errors([kind])):
-        document.add_response(operation, *error_response(longrun, error))
+        add_error(document, longrun, operation, error)
     document.add_to_every_response(
         operation, headers(longrun, "JobId", "Replayed", "PreferenceApplied")
     )
@@ -186,7 +183,7 @@ def _describe_limits(
     document: Document, longrun: Longrun, operation: Json, limits: Sequence[Limit | Capacity]
 ) -> None:
     for limit in limits:
-        document.add_response(operation, *error_response(longrun, limit_error(limit)))
+        add_error(document, longrun, operation, limit_error(limit))
     if any(isinstance(limit, Limit) for limit in limits):
         document.add_to_every_response(
             operation, headers(longrun, "RateLimit", "RateRemaining", "RateReset")

@@ -25,6 +25,11 @@ class Document:
         for path, item in self.paths.items():
             if path.startswith("/"):
                 self.paths[path] = self.inlined(item)
+        self.has_json_errors = any(
+            status[0] in "45d" and any(map(is_json, self.inlined(response).get("content", ())))
+            for _, _, operation in self.operations()
+            for status, response in operation.get("responses", {}).items()
+        )
 
     def operations(self) -> Iterator[tuple[str, str, Json]]:
         for path, item in self.paths.items():
@@ -74,6 +79,18 @@ class Document:
         for name, link in addition.get("links", {}).items():
             response.setdefault("links", {}).setdefault(name, link)
 
+    def declares_body(self, operation: Json, status: str) -> bool:
+        return bool(
+            self.inlined(_speaking_for(status, operation.get("responses", {}))).get("content")
+        )
+
+    def allow_any_body(self, operation: Json, status: str) -> None:
+        anything: Json = {"application/json": {"schema": {}}, "*/*": {}}
+        self.add_response(operation, status, {"content": anything})
+        # Even a JSON API leaves a crash to its framework's page.
+        if status == "500" or not self.has_json_errors:
+            read_as_text(operation["responses"][status])
+
     def add_to_every_response(self, operation: Json, headers: Json) -> None:
         responses = operation.get("responses", {})
         for status in responses:
@@ -88,6 +105,16 @@ class Document:
                 response.setdefault("headers", {})[name] = copy.deepcopy(header)
 
 
+def is_json(media_type: str) -> bool:
+    return media_type.partition(";")[0].strip().endswith(("/json", "+json"))
+
+
+def read_as_text(response: Json) -> None:
+    """Generated clients parse every body as the first type listed, and only text cannot fail."""
+    if "content" in response:
+        response["content"] = {"text/*": {"schema": {"type": "string"}}} | response["content"]
+
+
 def _speaking_for(status: str, responses: Json) -> Json:
     """What describes a status now. An entry of its own will hide a range or a default."""
     default_means_errors = status[0] == "2" and any(it[0] == "2" for it in responses)
@@ -98,7 +125,9 @@ def _speaking_for(status: str, responses: Json) -> Json:
 def _either(first: Any, second: Any) -> Any:
     is_union = isinstance(first, dict) and first.keys() == {"anyOf"}
     options = first["anyOf"] if is_union else [first]
-    return first if second == first or second in options else {"anyOf": [*options, second]}
+    if second == first or second in options:
+        return first
+    return {"anyOf": sorted([*options, second], key=lambda it: it == {})}  # "Anything" goes last.
 
 
 def _unshared(node: Any) -> Any:

@@ -120,7 +120,8 @@ def test_the_apps_own_error_stays_possible_beside_longruns(status):
     assert conflict["content"]["application/json"]["schema"] == {"anyOf": [OWN_ERROR, ERROR]}
     assert conflict["description"].startswith("Ours")
     assert "anyOf" not in start["responses"]["202"]["content"]["application/json"]["schema"]
-    assert poll["responses"][str(status)]["content"]["application/json"]["schema"] == OWN_ERROR
+    polled = poll["responses"][str(status)]["content"]["application/json"]["schema"]
+    assert OWN_ERROR in polled.get("anyOf", [polled])
     assert document["components"]["responses"] == shared
 
 
