@@ -2,10 +2,10 @@
 
 import inspect
 import math
-import os
 import random
 import time
 from collections.abc import Callable
+from uuid import uuid4
 
 import httpx2
 import msgspec
@@ -138,7 +138,7 @@ class Call:
         if key is None and "idempotency-key" in headers:
             self._key = headers["idempotency-key"]
         else:
-            self._key = os.urandom(16).hex() if key is None else parse_key(str(key))
+            self._key = str(uuid4()) if key is None else parse_key(str(key))
             headers["Idempotency-Key"] = self._key
         # Until the job has a URL a lost connection may be beyond repair, so ask for one early.
         if "prefer" not in headers:
