@@ -65,7 +65,8 @@ class McpMiddleware:
         self._security = TransportSecuritySettings(
             validate_host=False, allowed_origins=[it.strip().rstrip("/") for it in origins]
         )
-        toolbox = Toolbox(longrun, tools, checks.seconds("wait", wait, may_be_zero=True))
+        self._wait = checks.seconds("wait", wait, may_be_zero=True)
+        toolbox = Toolbox(longrun, tools, self._wait)
         self._server: Server[Any] = Server(
             name, instructions=instructions, on_list_tools=toolbox.list_tools
         )
@@ -75,7 +76,7 @@ class McpMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         gate = scope.pop(GATE, self._gate)
         if gate is self._gate and scope["type"] == "http" and self._is_endpoint(scope):
-            relay = Relay(self._front(scope), gate, self._path, self._most_bytes)
+            relay = Relay(self._front(scope), gate, self._path, self._most_bytes, self._wait)
             await relay.admit(self._serve_message, scope, receive, send)
         else:
             await gate(scope, receive, send)

@@ -13,9 +13,10 @@ from longrun.asgi.types import App, Receive, Scope, Send
 from longrun.core.policy import Limit
 from longrun.core.record import Answer, Record
 from longrun.http.flow import Passage
-from longrun.http.request import Request
+from longrun.http.request import Headers, Request
 from longrun.http.router import Plan
 from longrun.mcp.exchange import Reply, scope_for
+from longrun.mcp.patience import POLL, WORTH_HOLDING, Patience, announced_method
 from longrun.mcp.tool import RouteCall
 
 GATE = "longrun.gate"  # In the scope of a tool's request: the middleware that must serve it.
@@ -31,13 +32,17 @@ class Relay:
         front: Where a request enters the app, which leads to `McpMiddleware`.
         gate: The middleware that REST requests pass.
         endpoint: The path that the MCP request came to.
+        wait: The longest that it is held.
     """
 
     _scope: Scope
     _message: Request  # The MCP request.
     _latest: Request  # The last one made for it.
 
-    def __init__(self, front: App, gate: LongrunMiddleware, endpoint: str, most_bytes: int) -> None:
+    def __init__(
+        self, front: App, gate: LongrunMiddleware, endpoint: str, most_bytes: int, wait: float
+    ) -> None:
+        self.patience = Patience(wait)
         self._front = front
         self._gate = gate
         self._endpoint = endpoint
@@ -47,15 +52,25 @@ class Relay:
 
     async def admit(self, server: App, scope: Scope, receive: Receive, send: Send) -> None:
         """Pass the MCP request through its own limits to `server`."""
+        method = announced_method(scope)
 
-        def handle(request: Request, plan: Plan) -> Awaitable[Answer | Passage]:
+        async def handle(request: Request, plan: Plan) -> Answer | Passage:
             self._message, self._counted = request, plan.limits
-            return self._gate._handle(request, plan)
+            while True:
+                outcome = await self._gate._handle(request, plan)
+                if not (method in WORTH_HOLDING and isinstance(outcome, Answer)):
+                    return outcome
+                if not await self.patience.sits_out(Headers(outcome.headers).get("retry-after")):
+                    return outcome
 
         self._scope = scope
-        gate = self._gate_with(
-            replace(self._plan(scope["method"].upper(), self._endpoint), route=None), handle
+        call = (
+            self.job_call("GET", "0" * 32)
+            if method == POLL
+            else RouteCall(scope["method"].upper(), self._endpoint)
         )
+        plan = replace(self._plan(call.method, call.path), route=None, is_jobs_api=False)
+        gate = self._gate_with(plan, handle)
         gate.app = server
         await gate({**scope, _RELAY: self}, receive, send)
 

@@ -71,9 +71,10 @@ async def task_of(reply: Reply, relay: Relay) -> dict[str, Any] | None:
 
 
 async def _get(ctx: ServerRequestContext[Any, Any], params: _TaskParams) -> _TaskResult:
-    task = await task_of(await _ask("GET", ctx, params), relay_of(ctx))
-    if task is None:
-        raise MCPError(INTERNAL_ERROR, "The job store cannot be reached. Ask again shortly.")
+    relay = relay_of(ctx)
+    while (task := await task_of(await _ask("GET", ctx, params), relay)) is None:
+        if not await relay.patience.sits_out("1"):
+            raise MCPError(INTERNAL_ERROR, "The job store cannot be reached. Ask again shortly.")
     return _TaskResult(**task)
 
 
@@ -89,10 +90,13 @@ async def _ask(method: str, ctx: ServerRequestContext[Any, Any], params: _TaskPa
     relay, job_id = relay_of(ctx), parse_job_id(params.task_id)
     if job_id is None:
         raise MCPError(INVALID_PARAMS, "A taskId is 32 hex digits.")
-    reply = await relay.send(relay.job_call(method, job_id))
-    # A job that may not be cancelled is named too, and MCP wants that request acknowledged.
-    if relay.job_id(reply) and (relay.job_status(reply) or reply.status == 405):
-        return reply
+    while True:
+        reply = await relay.send(relay.job_call(method, job_id))
+        # A job that may not be cancelled is named too, and MCP wants that request acknowledged.
+        if relay.job_id(reply) and (relay.job_status(reply) or reply.status == 405):
+            return reply
+        if not await relay.patience.sits_out(reply.headers.get("retry-after")):
+            break
     refusal = result_of(reply, relay).structured_content or {}
     code = INVALID_PARAMS if reply.status == 404 else INTERNAL_ERROR
     raise MCPError(code, str(refusal.get("message", "The request was refused.")), refusal)
