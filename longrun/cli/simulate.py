@@ -72,7 +72,8 @@ def _play(scenario: "Scenario", policy: Longrun, seed: int, store: Scratch) -> "
     from longrun.simulation import simulate
 
     errors = Console(stderr=True)
-    bar = Progress(console=errors, transient=True, disable=not errors.is_terminal)
+    errors.quiet = not errors.is_terminal  # In rich 13, even a disabled bar prints a line.
+    bar = Progress(console=errors, transient=True, disable=errors.quiet)
     with bar, TemporaryDirectory() as folder:
         show = partial(bar.update, bar.add_task("Simulating", total=1))
         url = f"sqlite:///{quote(folder)}/simulation.db" if store is Scratch.SQLITE else None
