@@ -115,16 +115,16 @@ class Router:
         for segment in split_path(path):
             parents, nodes = nodes, []
             for parent in parents:
-                for node in (parent.children.get(segment), parent.wildcard):
-                    if node is not None:
-                        nodes.append(node)
-                        matches += node.below
+                if segment in parent.children:
+                    nodes.append(parent.children[segment])
+                if parent.wildcard is not None:
+                    nodes.append(parent.wildcard)
                 if parent.partial:
-                    for node in parent.partial_children(segment):
-                        nodes.append(node)
-                        matches += node.below
+                    nodes += parent.partial_children(segment)
             if not nodes:
                 break
+            for node in nodes:
+                matches += node.below
         for node in nodes:
             matches += node.here
         return matches
