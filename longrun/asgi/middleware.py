@@ -32,6 +32,7 @@ class LongrunMiddleware:
         self._lifespan = Lifespan(app, longrun._engine)
         is_litestar = any(it.__module__ == "litestar.app" for it in type(app).__mro__)
         self._below = _below_as_litestar if is_litestar else _below
+        self._own_mount = getattr(app, "root_path", None)  # FastAPI puts it in the server's place.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -39,6 +40,8 @@ class LongrunMiddleware:
             return await app(scope, receive, send)
         # uvicorn passes on a method in lower case, and Django takes it for the real one.
         method, path = scope["method"].upper(), scope["path"]
+        if self._own_mount:
+            scope["root_path"] = self._own_mount
         if mount := scope.get("root_path"):
             path = self._below(mount, path)
         plan = self._plan(method, path)

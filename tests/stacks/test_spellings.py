@@ -134,3 +134,16 @@ def test_twenty_heads_on_a_get_route_run_one_handler(serving):
         may_end.set()
     assert statuses == [202] + [429] * 19
     assert len(runs) == 1 and runs[0] is not None
+
+
+@pytest.mark.filterwarnings("ignore:The `root_path` parameter")
+def test_a_wrapped_fastapis_own_root_path_is_a_mount_prefix():
+    app = FastAPI(root_path="/api")
+    app.get("/exports")(lambda: None)
+    longrun = Longrun("memory://", identify=bearer_token(TOKENS), routes=[Route("GET /exports")])
+    with servers.on_uvicorn(asgi.LongrunMiddleware(app, longrun)) as port:
+        api = Api(longrun, over_http(port))
+        for path in ("/exports", "/api/exports"):
+            accepted = api.get(path, prefer="respond-async")
+            assert accepted.header("Location") == f"/api/jobs/{accepted.job_id}"
+            assert api.get(accepted.header("Location"), prefer="wait=9").status == 200
