@@ -11,6 +11,8 @@ from longrun.core.patterns import Pattern, parse_patterns
 from longrun.core.rates import parse_rates
 from longrun.core.token_bucket import Draw, Rate
 
+RateText = str | tuple[int, float]  # "5/minute", or a count and its seconds.
+
 
 class Kind:
     """A class of jobs that share a cap and a lifetime.
@@ -73,7 +75,7 @@ class Limit:
 
     def __init__(
         self,
-        rate: str | Callable[[Caller | None], str | None],
+        rate: RateText | Callable[[Caller | None], RateText | None],
         *,
         per: str | Callable[[Any], object] = "credential",
         on: str | Iterable[str] | None = None,

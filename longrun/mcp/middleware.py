@@ -1,6 +1,7 @@
 """`McpMiddleware`: longrun's ASGI middleware, with an MCP endpoint behind its limits."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from mcp.server import Server
@@ -67,7 +68,8 @@ class McpMiddleware:
         self._security = TransportSecuritySettings(
             validate_host=False, allowed_origins=[it.strip().rstrip("/") for it in origins]
         )
-        toolbox = Toolbox(longrun, tools, checks.seconds("wait", wait, may_be_zero=True))
+        self._wait = checks.seconds("wait", wait, may_be_zero=True)
+        toolbox = Toolbox(longrun, tools, self._wait)
         self._server: Server[Any] = Server(
             name, instructions=instructions, on_list_tools=toolbox.list_tools
         )
@@ -76,8 +78,8 @@ class McpMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and REPLAN not in scope and self._is_endpoint(scope):
-            relay = Relay(self._front(scope), self._longrun, scope, self._path, self._most_bytes)
-            await self._gate(relay.own_scope(), receive, send, self._serve_message)
+            relay = Relay(self._front(scope), self._longrun, scope, self._path, self._most_bytes, self._wait)
+            await relay.admit(partial(self._gate, app=self._serve_message), receive, send)
         else:
             await self._gate(scope, receive, send)
 

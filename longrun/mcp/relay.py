@@ -7,13 +7,14 @@ from mcp.server import ServerRequestContext
 from msgspec.structs import replace
 
 from longrun.asgi.middleware import REPLAN
-from longrun.asgi.types import App, Scope
+from longrun.asgi.types import App, Message, Receive, Scope, Send
 from longrun.core.policy import Limit
 from longrun.core.stored_job import Snapshot
-from longrun.http.request import Request
+from longrun.http.request import Headers, Request
 from longrun.http.router import NO_PLAN, Plan
 from longrun.http.service import Longrun
 from longrun.mcp.exchange import Reply, scope_for
+from longrun.mcp.patience import POLL, WORTH_HOLDING, Patience, announced_method
 from longrun.mcp.tool import RouteCall
 
 _RELAY = "longrun.relay"  # In the scope of an MCP request.
@@ -25,14 +26,16 @@ class Relay:
     Args:
         front: Where a request enters the app, which leads to `McpMiddleware`.
         endpoint: The path that the MCP request came to.
+        wait: The longest that it is held.
     """
 
     _message: Request  # The MCP request.
     _latest: Request  # The last one made for it.
 
     def __init__(
-        self, front: App, longrun: Longrun, scope: Scope, endpoint: str, most_bytes: int
+        self, front: App, longrun: Longrun, scope: Scope, endpoint: str, most_bytes: int, wait: float
     ) -> None:
+        self.patience = Patience(wait)
         self._front = front
         self._longrun = longrun
         self._scope = scope
@@ -40,14 +43,27 @@ class Relay:
         self._most_bytes = most_bytes
         self._counted: tuple[Limit, ...] = ()
 
-    def own_scope(self) -> Scope:
-        """The MCP request's, which passes its own limits and is never a job."""
+    async def admit(self, gate: App, receive: Receive, send: Send) -> None:
+        """Pass the MCP request through its own limits, and again if a refusal is worth sitting out."""
+        method, tries_again = announced_method(self._scope), True
 
         def replan(request: Request, plan: Plan) -> Plan:
+            if method == POLL:
+                plan = self._plan("GET", self.job_call("GET", "0" * 32).path)
             self._message, self._counted = request, plan.limits
-            return replace(plan, route=None)
+            return replace(plan, route=None, is_jobs_api=False)
 
-        return {**self._scope, _RELAY: self, REPLAN: replan}
+        async def send_unless_held(message: Message) -> None:
+            nonlocal tries_again
+            if method in WORTH_HOLDING and message["type"] == "http.response.start":
+                retry_after = Headers(message.get("headers", ())).get("retry-after")
+                tries_again = await self.patience.sits_out(retry_after)
+            if not tries_again:
+                await send(message)
+
+        while tries_again:
+            tries_again = False
+            await gate({**self._scope, _RELAY: self, REPLAN: replan}, receive, send_unless_held)
 
     async def send(
         self, call: RouteCall, *, tool: str | None = None, wait: int = 0, key: str | None = None

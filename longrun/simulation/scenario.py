@@ -89,8 +89,9 @@ class Traffic:
         daily_swing: float = 0.0,
     ) -> None:
         self.name = _name(name)
-        parsed = Limit(str(rate)).fixed_rate
-        assert parsed is not None
+        parsed, *others = Limit(str(rate)).rates_for(None)
+        if others or not parsed.count:
+            raise ConfigError(f"traffic needs one rate above 0, such as '5/minute', not {rate!r}")
         self.per_second = parsed.per_second
         if isinstance(accounts, int | float):
             accounts = [f"{name}-{it + 1}" for it in range(whole("accounts", accounts, 1))]

@@ -61,7 +61,7 @@ class LimitService:
         while True:
             asked_at = waits.now()
             decision = (await self._hit(runtime, limit, subject, cost))[-1]
-            if decision.allowed or asked_at + decision.retry_after > deadline:
+            if decision.allowed or not decision.limit or asked_at + decision.retry_after > deadline:
                 return decision
             await runtime.wait((), (waits, asked_at + decision.retry_after))
 
