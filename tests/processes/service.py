@@ -30,11 +30,11 @@ by_token = bearer_token({"ann": "acme", "bob": "acme", "eve": "rival"})
 longrun = Longrun(
     identify=single_account() if settings.pop("single_account", False) else by_token,
     routes=[
-        Route("POST /work", Kind("work", cancellable=True)),
+        Route("POST /work", Kind("work", max_running=100, cancellable=True)),
         Route("POST /single", Kind("single", max_running=1)),
         Route("POST /triple", Kind("triple", max_running=3)),
         Route("POST /uncapped", Kind("uncapped", max_running=1000)),
-        Route("POST /pooled"),
+        Route("POST /pooled", Kind("pooled", max_running=100)),
     ],
     limits=[
         Limit("5/hour", on="GET /limited"),
