@@ -31,6 +31,8 @@ def open_store(store: str | Store, *, create: bool = True) -> Store:
         return _sqlite(location, query, create)
     if scheme in ("redis", "rediss", "redis+cluster", "rediss+cluster"):
         return _redis(f"{scheme}://{rest}")
+    if scheme in ("unix", "socket", "redis+socket"):
+        return _redis(f"unix://{rest}")
     raise ConfigError(f"store has the unknown scheme {scheme!r}: use {_CHOICES}")
 
 

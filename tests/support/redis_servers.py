@@ -16,6 +16,8 @@ class RedisServer(Server):
         port = free_port()
         program = require_program("redis-server", "valkey-server")
         own = ["--port", port, "--bind", "127.0.0.1", "--dir", folder, "--save", ""]
+        # longrun refuses a server with no append-only file. A cluster's nodes share their folder.
+        own += ["--appendonly", "yes", "--appendfsync", "no", "--appenddirname", f"log-{port}"]
         super().__init__([program, *own, *options], port)
         self.url = f"redis://127.0.0.1:{port}"
 

@@ -2,15 +2,17 @@
 
 import msgspec
 
+from longrun.core.claim import Claim
 from longrun.core.job_state import State
-from longrun.core.record import Record
+from longrun.core.stored_job import Snapshot, StoredJob
+from longrun.stores.answers import unpack_answer
 
 
-class _Stored(msgspec.Struct, array_like=True, gc=False):
+class Record(msgspec.Struct, array_like=True, gc=False):
     id: str
     kind: str
     route: str
-    credential: str
+    owner: str
     key: str
     fingerprint: str
     cancellable: bool
@@ -19,32 +21,36 @@ class _Stored(msgspec.Struct, array_like=True, gc=False):
     state: State = State.RUNNING
     progress: str = ""
     stop_requested: bool = False
-    position: float = 0
+    position: int = 0
     started_at: float = 0
     ended_at: float = 0
-    lease_until: float = 0
+    alive_until: float = 0
     watched: bool = False
-    size: float = 0
+    size: int = 0
+    format: int = 1
+    sameness: str = ""
+    twin: str = ""
+    resume_within: float = 0
+    attempt: int = 1
+    taker: str = ""
 
 
-pack = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(tuple[_Stored, float, float]).decode
+_decode = msgspec.msgpack.Decoder(tuple[Record, float, float]).decode
 
 
-def pack_claim(job: Record) -> bytes:
-    return pack(
-        _Stored(
-            job.id, job.kind, job.route, job.credential, job.key, job.fingerprint,
-            job.cancellable, job.keep, job.remember,
-        )
+def record_of(it: Claim) -> Record:
+    return Record(
+        it.id, it.kind, it.route, it.owner, it.key, it.fingerprint, it.cancellable, it.keep,
+        it.remember, format=2, sameness=it.sameness, twin=it.twin, resume_within=it.resume_within,
     )  # fmt: skip
 
 
-def unpack_job(account: str, packed: bytes) -> Record:
+def snapshot_of(account: str, packed: bytes, answer: bytes | None) -> Snapshot:
     it, now, lease_now = _decode(packed)
-    job = Record(
-        it.id, account, it.kind, it.route, it.credential, it.key, it.fingerprint,
-        it.cancellable, it.keep, it.remember, it.state, it.progress.encode(), None,
-        it.stop_requested, int(it.position), it.started_at, it.ended_at, it.lease_until,
+    claim = Claim(
+        it.id, account, it.kind, it.route, it.owner, it.key, it.fingerprint, it.sameness, it.twin,
+        it.cancellable, it.keep, it.remember, it.resume_within,
     )  # fmt: skip
-    return job.seen_at(now, lease_now)
+    job = StoredJob(claim, it.position, it.started_at, it.alive_until, it.state, it.attempt)
+    job.progress, job.ended_at = it.progress.encode(), it.ended_at
+    return job.snapshot(now, lease_now, unpack_answer(answer))

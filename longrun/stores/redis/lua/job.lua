@@ -1,70 +1,64 @@
--- What every script about jobs begins with. This is format 1.
---
--- KEYS[1] is "<namespace>:1:{<account>}:", and under it lie:
+-- What the scripts in jobs/ share. KEYS[1] is "<namespace>:1:{<account>}:", and under it lie:
 --   job:<id>        the job, as a MessagePack array of the fields below; "" once withdrawn
---   answer:<id>     its answer, while it is kept; chunks:<id> is a hash of a large body's pieces
+--   answer:<id>     its answer, while it is kept; chunks:<id> is a hash of its blobs' pieces
 --   key:<key>       the id of the job that holds an idempotency key
---   running:<kind>  credential .. fingerprint .. id, by the end of the lease
+--   running:<kind>  owner .. fingerprint .. id, by ALIVE_UNTIL
 --   listed          the ids of running and kept jobs, by position
 --   lru, expiry     id .. size of each kept answer, by last use and by the end of its keep
 --   size            the size of the kept answers in all
-local ID, KIND, CREDENTIAL, KEY, FINGERPRINT, KEEP, REMEMBER = 1, 2, 4, 5, 6, 8, 9
+--   made:<kind>     how many remembered jobs have started since this count began
+--   room            how much the account may hold before the server's memory is looked at again
+local ID, KIND, OWNER, KEY, FINGERPRINT, CANCELLABLE, KEEP, REMEMBER = 1, 2, 4, 5, 6, 7, 8, 9
 local STATE, PROGRESS, STOP, POSITION, STARTED, ENDED = 10, 11, 12, 13, 14, 15
-local LEASE, WATCHED, SIZE = 16, 17, 18
+local ALIVE_UNTIL, WATCHED, SIZE = 16, 17, 18
+-- Format 1 ends here. Its scripts keep the fields that follow, and its jobs lack them.
+local SAMENESS, TWIN, RESUME_WITHIN, ATTEMPT, TAKER, BLOB_BYTES = 20, 21, 22, 23, 24, 25
+local FEW_BYTES = 65536 -- Too few to be anyone's unfair share.
 
-local call, under = redis.call, KEYS[1]
-local time = call('TIME')
-local tick = time[1] * 1000000 + time[2]
+local under = KEYS[1]
 local order = string.format('%d', tick) -- Redis takes a microsecond to format a number itself.
--- A test may bring its own clocks. The server's expiry then only cleans up, a day late.
-local now, lease_now, slack = tick / 1000000, tick / 1000000, 1
-if ARGV[1] ~= '' then
-  local own_now, own_lease_now = cmsgpack.unpack(ARGV[1])
-  now, lease_now, slack = own_now, own_lease_now or lease_now, 86400
-end
 
-local function ttl(seconds)
-  return string.format('%d', (math.max(seconds, 0) + slack) * 1000)
-end
-
-local function outlive(key, seconds)
-  if call('PTTL', key) < (seconds + slack) * 1000 then call('PEXPIRE', key, ttl(seconds * 1.1)) end
-end
-
-local function is_unfinished(state)
-  return STATE_IS_UNFINISHED
-end
+local function is_unfinished(job) return UNFINISHED[job[STATE]] end
+local function answer_entry(job) return string.format('%s%d', job[ID], job[SIZE]) end
+local function has_pieces(job) return (job[BLOB_BYTES] or 0) > 0 end
+local function holds_key(job) return call('GET', under .. 'key:' .. job[KEY]) == job[ID] end
 
 local function running_entry(job)
-  return under .. 'running:' .. job[KIND], job[CREDENTIAL] .. job[FINGERPRINT] .. job[ID]
+  return under .. 'running:' .. job[KIND], job[OWNER] .. job[FINGERPRINT] .. job[ID]
 end
 
-local function answer_entry(job)
-  return string.format('%s%d', job[ID], job[SIZE])
+-- A user may be denied the channel, and that must not stop a script half-way.
+local function announce(id) redis.pcall('PUBLISH', string.match(under, '^[^{]*') .. 'news', id) end
+
+local function verdict_on(job, attempt)
+  if not job then return 'unknown' end
+  if attempt ~= (job[ATTEMPT] or 1) then return 'lost' end
+  return job[STOP] and job[STATE] == 'running' and 'stop' or 'go_on'
 end
 
-local function announce(id)
-  call('PUBLISH', string.match(under, '^[^{]*') .. 'news', id)
+local function free_memory()
+  local info = redis.pcall('INFO', 'memory')
+  local function figure(name) return tonumber(string.match(tostring(info), name .. ':([1-9]%d*)')) end
+  return (figure('maxmemory') or figure('total_system_memory') or 2 ^ 50) - (figure('used_memory') or 0)
 end
 
 local function resave(job)
+  go_on_if_full()
   call('SET', under .. 'job:' .. job[ID], cmsgpack.pack(job), 'KEEPTTL')
-end
-
-local function holds_key(job)
-  return job[KEY] ~= '' and call('GET', under .. 'key:' .. job[KEY]) == job[ID]
 end
 
 -- Saves a running job under a new lease. Should that lapse, the job must still be remembered.
 local function save_running(job, lease)
-  job[LEASE] = lease_now + lease
-  local life = lease + job[KEEP] + job[REMEMBER]
+  local alive_for = lease + (job[RESUME_WITHIN] or 0)
+  local life = alive_for + job[KEEP] + job[REMEMBER]
   local running, entry = running_entry(job)
+  job[ALIVE_UNTIL] = lease_now + alive_for
   call('SET', under .. 'job:' .. job[ID], cmsgpack.pack(job), 'PX', ttl(life))
   if job[KEY] ~= '' then call('SET', under .. 'key:' .. job[KEY], job[ID], 'PX', ttl(life)) end
-  call('ZADD', running, job[LEASE], entry)
+  call('ZADD', running, job[ALIVE_UNTIL], entry)
   outlive(running, life)
-  outlive(under .. 'listed', lease + job[KEEP])
+  outlive(under .. 'listed', alive_for + job[KEEP])
+  if has_pieces(job) then outlive(under .. 'chunks:' .. job[ID], alive_for + job[KEEP]) end
 end
 
 local function drop_answer(entry)
@@ -78,20 +72,25 @@ local function drop_answer(entry)
   end
 end
 
+local function drop_expired_answers()
+  for _, it in ipairs(call('ZRANGEBYSCORE', under .. 'expiry', '-inf', now)) do drop_answer(it) end
+end
+
 -- Returns a job as time has left it, or nil if it is unknown or forgotten.
-local function find(id)
+local function find(id, spares_lapse)
   local packed = call('GET', under .. 'job:' .. id)
-  if not packed or packed == '' then return nil, packed end
+  if not packed or packed == '' then return nil end
   local job = cmsgpack.unpack(packed)
   if job[STATE] == 'running' then
-    if lease_now < job[LEASE] then return job end
-    job[STATE], job[ENDED] = 'interrupted', math.max(job[STARTED], now - (lease_now - job[LEASE]))
+    local overdue = lease_now - job[ALIVE_UNTIL]
+    if overdue < 0 or spares_lapse then return job end
+    job[STATE], job[ENDED] = 'interrupted', math.max(job[STARTED], now - overdue)
+    resave(job)
     local left = job[ENDED] + job[KEEP] - now
     call('SET', under .. 'answer:' .. id, cmsgpack.pack(nil), 'PX', ttl(left))
     call('ZADD', under .. 'expiry', job[ENDED] + job[KEEP], answer_entry(job))
     outlive(under .. 'expiry', left)
     call('ZREM', running_entry(job))
-    resave(job)
   end
   local expires = job[ENDED] + job[KEEP]
   local is_kept = call('EXISTS', under .. 'answer:' .. id) == 1
@@ -102,12 +101,10 @@ local function find(id)
 end
 
 local function seen(job, with_answer, refresh_on_use)
-  local answer = false
-  if with_answer and job[STATE] ~= 'running' and job[STATE] ~= 'expired' then
-    answer = call('GET', under .. 'answer:' .. job[ID])
-    if refresh_on_use == '1' then -- A server that is full refuses this, and must still answer.
-      redis.pcall('ZADD', under .. 'lru', 'XX', order, answer_entry(job))
-    end
+  local has_answer = with_answer and job[STATE] ~= 'running' and job[STATE] ~= 'expired'
+  if has_answer and refresh_on_use then -- A server that is full refuses this, and must still answer.
+    redis.pcall('ZADD', under .. 'lru', 'XX', order, answer_entry(job))
   end
-  return { cmsgpack.pack({ job, now, lease_now }), answer }
+  local answer = has_answer and call('GET', under .. 'answer:' .. job[ID])
+  return { cmsgpack.pack({ job, now, lease_now }), answer or false }
 end

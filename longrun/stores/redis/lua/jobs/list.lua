@@ -1,4 +1,4 @@
-local credential, below, count = cmsgpack.unpack(ARGV[2]), ARGV[3], tonumber(ARGV[4])
+local below, count, owner = unpack(step)
 local listed, jobs = under .. 'listed', {}
 while true do
   local page = call('ZREVRANGEBYSCORE', listed, below, '-inf', 'WITHSCORES', 'LIMIT', 0, count)
@@ -7,7 +7,7 @@ while true do
     local job = find(page[at])
     if not job or job[STATE] == 'expired' then
       call('ZREM', listed, page[at])
-    elseif not credential or job[CREDENTIAL] == credential then
+    elseif not owner or job[OWNER] == owner then
       jobs[#jobs + 1] = seen(job)
       if #jobs == count then return jobs end
     end

@@ -1,8 +1,9 @@
-local id = ARGV[2]
+local id, marked_for = unpack(step)
 local job = find(id)
-if job and not is_unfinished(job[STATE]) then return end
+if job and not (is_unfinished(job) and verdict_on(job, 1) ~= 'lost') then return end
+go_on_if_full()
 -- The mark turns away a copy of the claim that is still on its way.
-call('SET', under .. 'job:' .. id, '', 'PX', 900000)
+call('SET', under .. 'job:' .. id, '', 'PX', ttl(marked_for))
 if job then
   if holds_key(job) then call('DEL', under .. 'key:' .. job[KEY]) end
   call('ZREM', running_entry(job))

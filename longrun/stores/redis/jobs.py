@@ -1,0 +1,180 @@
+"""The steps for jobs. Each is one script, on the keys of one account."""
+
+import logging
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any
+from urllib.parse import quote, unquote
+
+from longrun.core.claim import WITHDRAWN_FOR, Admission, Claim
+from longrun.core.errors import ResultTooLarge, StoreMisconfigured
+from longrun.core.job_state import RUNNING
+from longrun.core.outcome import Blob, InBlob, Outcome
+from longrun.core.stored_job import Snapshot, Verdict
+from longrun.runtime.base import Runtime
+from longrun.stores.answers import pack_answer, piece_number
+from longrun.stores.protocol import Renewal, Terms
+from longrun.stores.redis.records import record_of, snapshot_of
+from longrun.stores.redis.refusals import OutOfMemory
+from longrun.stores.redis.servers import Call, Servers
+from longrun.stores.watchers import Watchers
+
+_log = logging.getLogger("longrun")
+_NO_CHANNEL = "Redis denies longrun its channel, so waiters must poll: grant +@pubsub and &%snews"
+_hash_tag = lru_cache(maxsize=4096)(partial(quote, safe=""))
+
+
+class RedisJobs:
+    """On a cluster, no account's script can reach the index of jobs that may be resumed.
+
+    So a job enters it before its claim, and leaves when `lapsed` finds that it no longer runs.
+    """
+
+    def __init__(self, servers: Servers, watchers: Watchers, terms: Terms) -> None:
+        self._servers = servers
+        self._watchers = watchers
+        self._lease, self._allowance = terms.lease, terms.allowance
+        self._index = [f"{servers.root}resumable"]
+
+    async def check(self, runtime: Runtime) -> None:
+        for address in await self._servers.primaries(runtime):
+            await self._servers.ask(runtime, address, "PING")
+            try:
+                await self._servers.ask(
+                    runtime, address, "PUBLISH", f"{self._servers.root}news", ""
+                )
+            except StoreMisconfigured:
+                _log.warning(_NO_CHANNEL, self._servers.root)
+
+    async def claim(
+        self, runtime: Runtime, claim: Claim, max_running: int, has_room: bool
+    ) -> Snapshot | Admission:
+        if claim.resume_within:
+            await self._servers.run(runtime, "leases", self._indexing("add", claim, self._lease))
+        terms = (max_running, has_room, self._lease, self._allowance.refresh_on_use)
+        try:
+            reply = await self._run(runtime, "claim", claim.account, record_of(claim), *terms)
+        except OutOfMemory:
+            return Admission.NO_ROOM
+        if isinstance(reply, bytes):
+            return Admission(reply.decode())
+        return snapshot_of(claim.account, *reply)
+
+    async def withdraw(self, runtime: Runtime, claim: Claim) -> None:
+        await self._run(runtime, "withdraw", claim.account, claim.id, WITHDRAWN_FOR)
+
+    async def renew(
+        self, runtime: Runtime, renewals: Sequence[Renewal], lease: float
+    ) -> list[Verdict]:
+        calls = [
+            (self._under(it.claim.account), (it.claim.id, it.attempt, it.progress.decode(), lease))
+            for it in renewals
+        ]
+        replies = await self._servers.run_all(runtime, "jobs/renew", calls)
+        renewed = [
+            self._indexing("put", it.claim, lease)
+            for it, reply in zip(renewals, replies, strict=True)
+            if it.claim.resume_within and reply != b"lost"
+        ]
+        await self._servers.run_all(runtime, "leases", renewed)
+        return [Verdict(reply.decode()) for reply in replies]
+
+    async def finish(
+        self, runtime: Runtime, claim: Claim, attempt: int, outcome: Outcome
+    ) -> int | Verdict:
+        body = b"" if outcome.answer is None else outcome.answer.body
+        step = (
+            claim.id, attempt, outcome.state, outcome.progress.decode(), len(body),
+            type(body) is InBlob, outcome.frees_key, self._allowance.answers, self._allowance.size,
+        )  # fmt: skip
+        call = self._under(claim.account), step
+        reply = await self._servers.run(runtime, "jobs/finish", call, pack_answer(outcome.answer))
+        return reply if isinstance(reply, int) else Verdict(reply.decode())
+
+    async def read(self, runtime: Runtime, account: str, job_id: str) -> Snapshot | None:
+        step = (job_id, True, self._allowance.refresh_on_use, job_id in self._watchers.by_job)
+        reply = await self._run(runtime, "read", account, *step)
+        return None if reply is None else snapshot_of(account, *reply)
+
+    async def request_stop(self, runtime: Runtime, account: str, job_id: str) -> None:
+        await self._run(runtime, "request_stop", account, job_id)
+
+    async def append(
+        self,
+        runtime: Runtime,
+        claim: Claim,
+        attempt: int,
+        blob: Blob,
+        offset: int,
+        pieces: Sequence[bytes],
+    ) -> Verdict:
+        step = (claim.id, attempt, piece_number(blob, offset), sum(map(len, pieces)))
+        with suppress(OutOfMemory):
+            call = self._under(claim.account), step
+            if reply := await self._servers.run(runtime, "jobs/append", call, *pieces):
+                return Verdict(reply.decode())
+        raise ResultTooLarge("Redis has too little memory left for this answer")
+
+    async def read_blob(
+        self, runtime: Runtime, claim: Claim, blob: Blob, offset: int, most: int
+    ) -> list[bytes]:
+        first = piece_number(blob, offset)
+        return list(await self._run(runtime, "read_blob", claim.account, claim.id, first, most))
+
+    async def lapsed(self, runtime: Runtime, most: int) -> list[Snapshot]:
+        entries = await self._servers.run(runtime, "leases", (self._index, ["lapsed"]))
+        due = [entry.decode() for entry in entries]
+        looks = [(self._under(entry[32:]), [entry[:32]]) for entry in due]
+        replies = await self._servers.run_all(runtime, "jobs/read", looks)
+        jobs, ended = [], []
+        for entry, reply in zip(due, replies, strict=True):
+            job = reply and snapshot_of(entry[32:], *reply)
+            if not job or job.state is not RUNNING:
+                ended.append((self._index, ("release", entry)))
+            elif job.time_to_live <= job.claim.resume_within:
+                jobs.append(job)
+        await self._servers.run_all(runtime, "leases", ended)
+        return jobs[:most]
+
+    async def take_over(self, runtime: Runtime, claim: Claim, attempt: int, taker: str) -> bool:
+        await self._servers.run(runtime, "leases", self._indexing("add", claim, self._lease))
+        step = (claim.id, attempt, taker, self._lease)
+        return bool(await self._run(runtime, "take_over", claim.account, *step))
+
+    async def list_jobs(
+        self, runtime: Runtime, account: str, owner: str | None, before: int | None, count: int
+    ) -> list[Snapshot]:
+        below = "+inf" if before is None else f"({before}"
+        replies = await self._run(runtime, "list", account, below, count, owner)
+        return [snapshot_of(account, *reply) for reply in replies]
+
+    async def accounts(self, runtime: Runtime) -> list[str]:
+        found = await self._scan(runtime, self._servers.root + "{*}:listed")
+        return sorted(unquote(start.partition("{")[2]) for start in found)
+
+    async def namespaces(self, runtime: Runtime) -> list[str]:
+        return sorted(
+            {it.partition(":1:{")[0] for it in await self._scan(runtime, "*:1:{*}:job:*")}
+        )
+
+    async def _scan(self, runtime: Runtime, pattern: str) -> set[str]:
+        """The keys that match, each cut off after its account."""
+        found: set[str] = set()
+        for address in await self._servers.primaries(runtime):
+            cursor = None
+            while cursor != b"0":
+                scan = ("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000)
+                cursor, keys = await self._servers.ask(runtime, address, *scan)
+                found.update(key.partition(b"}")[0].decode(errors="replace") for key in keys)
+        return found
+
+    def _under(self, account: str) -> list[str]:
+        """The start of an account's keys. The braces put them all in one slot of a cluster."""
+        return [f"{self._servers.root}{{{_hash_tag(account)}}}:"]
+
+    def _run(self, runtime: Runtime, name: str, account: str, *step: object) -> Awaitable[Any]:
+        return self._servers.run(runtime, f"jobs/{name}", (self._under(account), step))
+
+    def _indexing(self, action: str, claim: Claim, lease: float) -> Call:
+        return self._index, (action, claim.id + claim.account, lease, claim.resume_within)

@@ -1,0 +1,51 @@
+"""The steps for buckets and pools."""
+
+import os
+import struct
+from collections.abc import Sequence
+
+from longrun.core.caller import digest
+from longrun.core.token_bucket import Decision, Draw
+from longrun.runtime.base import Runtime
+from longrun.stores.protocol import Slot
+from longrun.stores.redis.servers import Call, Servers
+
+_unpack_bucket = struct.Struct("<dddd8x").unpack
+_POOL_GRACE = 60  # How long after its last lease a pool can still be renewed.
+
+
+class RedisLimits:
+    def __init__(self, servers: Servers, lease: float) -> None:
+        self._servers = servers
+        self._lease = lease
+
+    async def take(self, runtime: Runtime, draws: Sequence[Draw]) -> list[Decision]:
+        servers, decisions = self._servers, []
+        # A cluster's buckets lie in different slots, so they go in turn.
+        for batch in [draws] if servers.only else [[draw] for draw in draws]:
+            keys, shapes = [], []
+            for limit, subject, it, cost in batch:
+                keys.append(f"{servers.root}bucket:" + digest(f"{limit}\n{subject}"))
+                shapes.append((cost, it.size + it.slack, it.per_second, it.period, it.window))
+            buckets = await servers.run(runtime, "take", (keys, shapes), os.urandom(8 * len(keys)))
+            for (_, _, rate, cost), bucket in zip(batch, buckets, strict=False):
+                _, since, spent_before, now = _unpack_bucket(bucket)
+                decisions.append(rate.take(complex(spent_before, since), cost, now)[0])
+            if not all(decisions):
+                break
+        return decisions
+
+    async def hold(self, runtime: Runtime, slot: Slot, size: int) -> bool:
+        call = self._call("hold", slot, self._lease, size)
+        return bool(await self._servers.run(runtime, "leases", call))
+
+    async def renew(self, runtime: Runtime, slots: Sequence[Slot], lease: float) -> None:
+        calls = [self._call("renew", slot, lease) for slot in slots]
+        await self._servers.run_all(runtime, "leases", calls)
+
+    async def release(self, runtime: Runtime, slot: Slot) -> None:
+        await self._servers.run(runtime, "leases", self._call("release", slot))
+
+    def _call(self, action: str, slot: Slot, lease: float = 0, size: int = 0) -> Call:
+        pool = f"{self._servers.root}pool:{digest(slot[0])}"
+        return [pool], (action, slot[1], lease, _POOL_GRACE, size)

@@ -1,1 +1,0 @@
-return redis.call('HGET', KEYS[1], ARGV[1])

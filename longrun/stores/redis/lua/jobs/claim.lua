@@ -1,0 +1,44 @@
+local request, max_running, has_room, lease, refresh_on_use = unpack(step)
+local RECORD_BYTES = 600 -- What the server spends on a job and its key.
+local running, made = running_entry(request), under .. 'made:' .. request[KIND]
+local own, holder, size, records, room = unpack(call('MGET', under .. 'job:' .. request[ID],
+  under .. 'key:' .. request[KEY], under .. 'size', made, under .. 'room'))
+if own == '' then return 'no_room' end
+
+local earlier = own and find(request[ID])
+if earlier and earlier[STATE] == 'running' and earlier[ATTEMPT] == 1 then return 'started' end
+earlier = earlier or holder and find(holder)
+if not earlier and request[KEY] == '' and request[TWIN] ~= '' then
+  for _, entry in ipairs(call('ZRANGE', running, 0, -1)) do
+    local job = string.sub(entry, 1, -65) == request[OWNER] and find(string.sub(entry, -32))
+    local is_twin = job and job[STATE] == 'running' and job[TWIN] == request[TWIN]
+    if is_twin and (not earlier or job[POSITION] < earlier[POSITION]) then earlier = job end
+  end
+end
+if earlier then
+  local compared = (earlier[SAMENESS] or '') ~= '' and SAMENESS or FINGERPRINT
+  return seen(earlier, request[KEY] == '' or earlier[compared] == request[compared], refresh_on_use)
+end
+
+if call('ZCARD', running) >= max_running then
+  for _, entry in ipairs(call('ZRANGEBYSCORE', running, '-inf', lease_now)) do
+    find(string.sub(entry, -32))
+    call('ZREM', running, entry)
+  end
+  if call('ZCARD', running) >= max_running then return 'account_full' end
+end
+if not has_room then return 'no_room' end
+
+local pinned = (records or 0) * RECORD_BYTES
+if pinned + (size or 0) > tonumber(room or FEW_BYTES) then
+  drop_expired_answers()
+  local held, free = pinned + (call('GET', under .. 'size') or 0), free_memory()
+  if held >= free then return 'no_room' end
+  call('SET', under .. 'room', held + (free - held) / 8, 'PX', 1000)
+end
+
+request[POSITION], request[STARTED] = tick, now
+call('ZADD', under .. 'listed', order, request[ID])
+if call('INCR', made) == 1 then call('PEXPIRE', made, ttl(request[KEEP] + request[REMEMBER])) end
+save_running(request, lease)
+return 'started'

@@ -1,0 +1,46 @@
+local id, attempt, state, progress, size, is_in_blob, frees_key, most_answers, most_size = unpack(step)
+local lru, expiry, total = under .. 'lru', under .. 'expiry', under .. 'size'
+local job = find(id)
+local verdict = verdict_on(job, attempt)
+if verdict == 'unknown' or verdict == 'lost' then return verdict end
+if not is_unfinished(job) or state == job[STATE] then return 0 end
+
+-- A removal goes first, so that even a full server takes the answer.
+if job[STATE] == 'running' then call('ZREM', running_entry(job)) else call('ZREM', expiry, answer_entry(job)) end
+local keep, life, chunks = job[KEEP], ttl(job[KEEP] + job[REMEMBER]), under .. 'chunks:' .. id
+call('SET', under .. 'answer:' .. id, ARGV[3], 'PX', ttl(keep))
+if has_pieces(job) then
+  for _, number in ipairs(call('HKEYS', chunks)) do
+    local blob = math.floor(number / 2 ^ 32)
+    if blob == BLOB.REQUEST or (blob == BLOB.ANSWER and not is_in_blob) then call('HDEL', chunks, number) end
+  end
+  call('PEXPIRE', chunks, ttl(keep))
+end
+if frees_key then
+  call('DEL', under .. 'key:' .. job[KEY])
+  job[KEY] = ''
+end
+if job[KEY] ~= '' then call('PEXPIRE', under .. 'key:' .. job[KEY], life) end
+job[STATE], job[PROGRESS], job[ENDED], job[SIZE] = state, progress, now, size
+call('SET', under .. 'job:' .. id, cmsgpack.pack(job), 'PX', life)
+if job[WATCHED] then announce(id) end
+
+drop_expired_answers()
+call('ZADD', lru, order, answer_entry(job))
+call('ZADD', expiry, now + keep, answer_entry(job))
+local answers = call('ZCARD', lru)
+if answers == 1 then call('DEL', total) end
+local kept_size = call('INCRBY', total, string.format('%d', size))
+-- The indexes are all there for as long as one answer is, and none expires before `total`.
+if call('PTTL', total) < (keep + slack) * 1000 then
+  call('PEXPIRE', total, ttl(keep * 1.1))
+  for _, index in ipairs({ lru, expiry, under .. 'listed' }) do outlive(index, keep * 1.1) end
+end
+
+local evicted = 0
+while answers > most_answers or (kept_size > most_size and answers > 1) do
+  local oldest = call('ZRANGE', lru, 0, 0)[1]
+  drop_answer(oldest)
+  answers, kept_size, evicted = answers - 1, kept_size - string.sub(oldest, 33), evicted + 1
+end
+return evicted

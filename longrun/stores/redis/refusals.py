@@ -1,0 +1,53 @@
+"""What a server's errors and settings mean: an outage, or something that somebody must change."""
+
+import re
+
+from longrun.core.errors import StoreMisconfigured, StoreUnavailable
+from longrun.stores.lanes import NotSent
+from longrun.stores.redis.endpoint import Address, Endpoint
+
+# Any other error passes with time. ASK does too: while a slot moves, no node has all its keys.
+_CURES = {
+    "^(WRONGPASS|NOAUTH|ERR AUTH)": "refused authentication: the URL's password or user is wrong",
+    "^(MOVED|CROSSSLOT)|in cluster mode": "is a node of a cluster: use redis+cluster:// in the URL",
+    "cluster support disabled": "is not a cluster: use redis:// in the URL",
+    "^NOPERM|ACL failure|user executing the script": "denies what longrun needs: {}",
+    "^DENIED|unknown command .(?!AUTH)|DB index|not an integer|VERIFY_FAILED": "cannot be used: {}",
+}
+
+
+class OutOfMemory(NotSent):
+    """The server is at its `maxmemory`."""
+
+
+def describe(address: Address) -> str:
+    return f"Redis at {address[0]}:{address[1]}".removesuffix(":0")
+
+
+def explain(server: str, error: object, outage: type[StoreUnavailable]) -> StoreUnavailable:
+    text = str(error)[:300]
+    if "OOM command not allowed" in text:
+        return OutOfMemory(f"{server} is out of memory")
+    for sign, cure in _CURES.items():
+        if re.search(sign, text):
+            return StoreMisconfigured(f"{server} {cure.format(text)}")
+    return outage(f"{server} is unavailable: {text}")
+
+
+def refuse_if_it_forgets(server: str, info: str, endpoint: Endpoint) -> None:
+    """`info` is the reply to INFO, or empty if that is denied."""
+    facts = dict(re.findall(r"(?m)^(\w+):(.*?)\r?$", info))
+    policy, cures = facts.get("maxmemory_policy", "not shown by INFO"), []
+    if policy != "noeviction" and not endpoint.allows_eviction:
+        cures.append(f"set maxmemory-policy noeviction (it is {policy})")
+    # A primary keeps its backlog while it has a replica, and for `repl-backlog-ttl` after.
+    has_copy = facts.get("repl_backlog_active") == "1" or facts.get("role") == "slave"
+    may_lose = facts.get("aof_enabled") != "1" and not has_copy and not endpoint.allows_data_loss
+    if may_lose:
+        cures.append("set appendonly yes or add a replica")
+    if cures:
+        cure = ", and ".join(cures) if info else "let longrun's user run INFO (+info), which tells"
+        raise StoreMisconfigured(
+            f"{server} may forget an idempotency key, and that work would run twice: {cure}, or "
+            f"accept the risk with ?allow_{'data_loss' if may_lose else 'eviction'}=true in the URL"
+        )
