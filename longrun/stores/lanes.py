@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
-from longrun.core.errors import StoreUnavailable
+from longrun.core.errors import StoreMisconfigured, StoreUnavailable
 from longrun.runtime.base import Nap, Runtime
 from longrun.runtime.forks import reset_now_and_after_forks
 from longrun.runtime.timers import real_monotonic
@@ -14,7 +14,7 @@ Step_contra = TypeVar("Step_contra", contravariant=True)
 
 _SMALLEST_SPLIT = 50
 _LARGEST_BATCH = 500
-_REST_AFTER_TIMEOUT = 1.0
+_REST_FOR = 1.0
 
 
 class StoreTimedOut(StoreUnavailable):
@@ -22,6 +22,12 @@ class StoreTimedOut(StoreUnavailable):
 
 
 class NotSent(StoreUnavailable):
+    may_have_landed = False
+
+
+class Refused(StoreMisconfigured):
+    """The server turned a step away, and will do so until one of its settings changes."""
+
     may_have_landed = False
 
 
@@ -69,7 +75,7 @@ class Lanes(Generic[Step]):
 
     def reset(self) -> None:
         self._lanes: dict[Runtime, _Lane[Step]] = {}
-        self._resting: tuple[float, str] | None = None  # Until when, and why.
+        self._resting: tuple[float, type[StoreUnavailable], str] | None = None  # Until, and why.
 
     async def send(self, runtime: Runtime, step: Step) -> Any:
         lane = self._lanes.get(runtime) or self._open_lane(runtime)
@@ -109,13 +115,15 @@ class Lanes(Generic[Step]):
     ) -> list[Any]:
         if (resting := self._resting) is not None:
             if real_monotonic() < resting[0]:
-                raise NotSent(resting[1])
+                raise resting[1](resting[2])
             self._resting = None
         try:
             return await lane.transport.exchange(runtime, steps)
-        except StoreTimedOut as error:
-            # Fail at once for a while, so that no request waits out several timeouts in a row.
-            self._resting = (real_monotonic() + _REST_AFTER_TIMEOUT, str(error))
+        except (StoreTimedOut, Refused) as error:
+            # Fail at once for a while: no request waits out several timeouts in a row, and a
+            # server that turns longrun away gets no storm of connections.
+            kind = Refused if isinstance(error, Refused) else NotSent
+            self._resting = (real_monotonic() + _REST_FOR, kind, str(error))
             raise
 
     def _start_serving(self, runtime: Runtime, lane: _Lane[Step]) -> None:

@@ -21,6 +21,7 @@ class RedisProxy:
         self.loses_notifications = False
         self.doubles_commands = False
         self.doubled = 0
+        self.rewrite = (b"", b"")  # In replies, the first becomes the second.
         self.heal()
 
     def refuse(self):
@@ -104,7 +105,7 @@ class _Link:
                 self._proxy.replies_flow.wait()
                 if not (self.is_subscribed and self._proxy.loses_notifications):
                     with contextlib.suppress(OSError):
-                        self._client.sendall(data)
+                        self._client.sendall(data.replace(*self._proxy.rewrite))
         self.cut()
 
 

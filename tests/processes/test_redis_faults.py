@@ -10,12 +10,13 @@ from tests.support.processes import eventually
 from tests.support.redis_servers import RedisServer
 
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
+FORGETFUL = ("--appendonly", "no")
 
 
-@pytest.mark.parametrize("options", [DURABLE, ()], ids=["with-disk", "without-disk"])
+@pytest.mark.parametrize("options", [DURABLE, FORGETFUL], ids=["with-disk", "without-disk"])
 def test_redis_is_killed_and_restarted(deploy, tmp_path, options):
     with RedisServer(tmp_path, *options) as redis:
-        site = deploy(redis.url)
+        site = deploy(f"{redis.url}?allow_data_loss={options is FORGETFUL}")
         worker, witness = site.start_many(2, **IMPATIENT)
         outage = Outage(site, worker)
 
@@ -25,7 +26,7 @@ def test_redis_is_killed_and_restarted(deploy, tmp_path, options):
 
         redis.start()
         outage.check_after(witness)
-        assert witness.poll(outage.earlier.job_id).status == (200 if options else 404)
+        assert witness.poll(outage.earlier.job_id).status == (200 if options is DURABLE else 404)
 
 
 @pytest.mark.parametrize("server", ["uvicorn", "gunicorn-gthread"])

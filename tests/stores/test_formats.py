@@ -65,8 +65,9 @@ def format_1(request, tmp_path):
     if request.param == "sqlite":
         yield f"sqlite:///{tmp_path}/longrun.db"
     else:
-        with RedisServer(tmp_path) as server:
+        with RedisServer(tmp_path, "--appendonly", "no") as server:  # Or it ignores the dump.
             eventually(lambda: "Ready to accept" in server.output)
+            server.admin("CONFIG", "SET", "appendonly", "yes")
             yield server.url
 
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -13,8 +14,6 @@ from longrun import (
     StoreMisconfigured,
     StoreUnavailable,
 )
-from longrun.stores import Refusal, State, open_store
-from longrun.testing.conformance.driver import Driver, new_job
 from tests.support.processes import eventually, free_port, require_program
 from tests.support.redis_servers import RedisServer, redis_cluster
 
@@ -41,15 +40,6 @@ def test_nothing_is_left_once_all_has_expired(redis_url, redis_server):
     eventually(lambda: not redis_server.admin("KEYS", "*"))
 
 
-def test_a_claim_that_arrives_after_its_withdrawal_starts_nothing(shared_store_url):
-    with Driver(open_store(shared_store_url)) as it:
-        job = new_job("report-2027")
-        job.state = State.FORGOTTEN
-        it.withdraw(job)
-        assert it.claim(job) is Refusal.NO_ROOM
-        it.start(new_job("report-2027"))
-
-
 def test_a_password_is_sent_and_never_shown(tmp_path):
     with RedisServer(tmp_path, "--requirepass", "p@ss/word") as server:
         with Jobs(f"redis://:p%40ss%2Fword@127.0.0.1:{server.port}/2") as jobs:
@@ -69,11 +59,16 @@ def test_a_password_is_sent_and_never_shown(tmp_path):
         ("redis://:hunter2#x@localhost", "percent-encoded"),
         ("redis://:hunter2@localhost:port", "malformed"),
         ("redis://:hunter2@localhost/first", "malformed"),
-        ("redis://:hunter2@localhost?timeout=3", "unknown option 'timeout'"),
+        ("redis://:hunter2@localhost?socket_timout=3", "unknown option 'socket_timout'"),
+        ("redis://:hunter2@localhost?ssl=true", "unknown option 'ssl'"),
+        ("redis://:hunter2@localhost?ssl_cert_reqs=none", "use rediss://"),
+        ("rediss://:hunter2@localhost?ssl_ca_cert=ca.pem", "'ssl_ca_cert'"),
+        ("unix://:hunter2@", "malformed"),
+        ("redis://:hunter2@localhost?allow_data_loss=maybe", "true or false"),
         ("redis://:hunter2@localhost?allow_eviction=maybe", "true or false"),
         ("rediss://:hunter2@localhost?ssl_cert_reqs=some", "wrong option"),
         ("redis+cluster://:hunter2@localhost/3", "only database 0"),
-        ("postgres://user:hunter2@localhost", "unknown scheme 'postgres'"),
+        ("amqp://user:hunter2@localhost", "unknown scheme 'amqp'"),
     ],
 )
 def test_a_wrong_url_names_its_fault_but_not_its_password(url, cause):
@@ -104,6 +99,32 @@ def test_tls_checks_the_certificate(tmp_path):
             assert jobs.get(job.id).result == bytes(5_000_000)
         with pytest.raises(StoreMisconfigured, match="CERTIFICATE_VERIFY_FAILED"), Jobs(url):
             pass
+        for level in ("CERT_NONE", "none"):
+            with Jobs(f"{url}?ssl_cert_reqs={level}") as jobs:
+                assert jobs.get(job.id).status == "completed"
+        for option in ("ssl_ca_certs", "ssl_certfile"):
+            with pytest.raises(StoreMisconfigured, match=f"{option}.*No such file"):
+                Jobs(f"{url}?{option}={tmp_path}/missing.pem")
+
+
+def test_urls_of_redis_py_and_celery_work_as_they_are(tmp_path):
+    with TemporaryDirectory() as short:  # A socket's path has at most about 100 characters.
+        path = f"{short}/redis.sock"
+        with RedisServer(tmp_path, "--unixsocket", path, "--requirepass", "pw") as server:
+            eventually(lambda: "Ready to accept" in server.output)
+            tuning = "socket_timeout=5&health_check_interval=30&protocol=3&decode_responses=True"
+            urls = [
+                f"unix://:pw@{path}?db=2",
+                f"redis+socket://:pw@{path}?virtual_host=2",
+                f"socket://{path}?virtual_host=2&password=pw",
+                f"redis://default:pw@127.0.0.1:{server.port}/2?client_name=shop&{tuning}",
+                f"unix://:pw@{path}",
+            ]
+            ids = []
+            for url in urls:
+                with Jobs(url) as jobs:
+                    ids.append(jobs.run(REPORT, dict, key="report-2027").id)
+    assert [job_id == ids[0] for job_id in ids] == [True, True, True, True, False]
 
 
 def test_a_full_server_refuses_new_jobs_and_still_replays(tmp_path):

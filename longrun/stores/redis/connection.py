@@ -1,7 +1,6 @@
 """One connection, on which any runtime sends a batch of commands and reads their replies."""
 
 import re
-import socket
 from collections.abc import Callable, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -13,7 +12,7 @@ from longrun.runtime.base import DeadlinePassed, Runtime, would_block
 from longrun.runtime.timers import real_monotonic
 from longrun.stores.lanes import NotSent, StoreTimedOut
 from longrun.stores.redis.endpoint import Address, Endpoint
-from longrun.stores.redis.refusals import describe, explain, refuse_if_it_forgets
+from longrun.stores.redis.refusals import describe, explain, judge
 from longrun.stores.redis.scripts import read_lua
 
 Commands = Sequence[bytes]
@@ -91,32 +90,27 @@ class Connection:
             "client_name" in options and ("CLIENT", "SETNAME", options["client_name"]),
             ("EVAL", read_lua("greeting"), 0, self._root) if self._root else ("PING",),
         ]
-        replies = await self._round_trip(runtime, [pack_command(it) for it in greeting if it])
+        *_, last = await self.demand(runtime, [command for command in greeting if command])
+        if self._root:
+            judge(self._server, self._endpoint, self._root, last.decode(errors="replace"))
+
+    async def demand(self, runtime: Runtime, commands: Sequence[object]) -> list[Any]:
+        replies = await self._round_trip(runtime, [*map(pack_command, commands)])
         for reply in replies:
             if isinstance(reply, hiredis.ReplyError):
                 raise reply
-        if self._root:
-            denied, info = replies[-1]
-            if denied:
-                raise hiredis.ReplyError(f"NOPERM {denied.decode()} on the keys {self._root}*")
-            refuse_if_it_forgets(self._server, info.decode(errors="replace"), self._endpoint)
-
-    async def send(self, runtime: Runtime, unsent: bytes | memoryview) -> None:
-        while (sent := _send_now(self._sock, unsent)) < len(unsent):
-            unsent, since = memoryview(unsent)[sent:], real_monotonic()
-            await runtime.ready(self._sock, self._patience, to_write=True)
-            if not sent and real_monotonic() - since >= self._patience:
-                raise DeadlinePassed
+        return replies
 
     async def _round_trip(self, runtime: Runtime, commands: Commands) -> list[Any]:
-        await self.send(runtime, b"".join(commands))
+        unsent, stuck_at = memoryview(b"".join(commands)), real_monotonic() + self._patience
+        while unsent:
+            try:
+                unsent = unsent[self._sock.send(unsent) :]
+                stuck_at = real_monotonic() + self._patience
+            except OSError as error:
+                if not would_block(error):
+                    raise
+                if real_monotonic() >= stuck_at:
+                    raise DeadlinePassed from None
+                await runtime.ready(self._sock, self._patience, to_write=True)
         return [await self.receive(runtime, self._patience) for _ in commands]
-
-
-def _send_now(sock: socket.socket, data: bytes | memoryview) -> int:
-    try:
-        return sock.send(data)
-    except OSError as error:
-        if would_block(error):
-            return 0
-        raise

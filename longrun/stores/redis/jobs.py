@@ -1,6 +1,5 @@
 """The steps for jobs. Each is one script, on the keys of one account."""
 
-import logging
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -8,7 +7,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from longrun.core.claim import WITHDRAWN_FOR, Admission, Claim
-from longrun.core.errors import ResultTooLarge, StoreMisconfigured
+from longrun.core.errors import ResultTooLarge
 from longrun.core.job_state import RUNNING
 from longrun.core.outcome import Blob, InBlob, Outcome
 from longrun.core.stored_job import Snapshot, Verdict
@@ -20,8 +19,6 @@ from longrun.stores.redis.refusals import OutOfMemory
 from longrun.stores.redis.servers import Call, Servers
 from longrun.stores.watchers import Watchers
 
-_log = logging.getLogger("longrun")
-_NO_CHANNEL = "Redis denies longrun its channel, so waiters must poll: grant +@pubsub and &%snews"
 _hash_tag = lru_cache(maxsize=4096)(partial(quote, safe=""))
 
 
@@ -39,13 +36,7 @@ class RedisJobs:
 
     async def check(self, runtime: Runtime) -> None:
         for address in await self._servers.primaries(runtime):
-            await self._servers.ask(runtime, address, "PING")
-            try:
-                await self._servers.ask(
-                    runtime, address, "PUBLISH", f"{self._servers.root}news", ""
-                )
-            except StoreMisconfigured:
-                _log.warning(_NO_CHANNEL, self._servers.root)
+            await self._servers.ask(runtime, address, "TIME")  # Each new connection is judged.
 
     async def claim(
         self, runtime: Runtime, claim: Claim, max_running: int, has_room: bool

@@ -1,9 +1,10 @@
 """What a server's errors and settings mean: an outage, or something that somebody must change."""
 
+import logging
 import re
 
-from longrun.core.errors import StoreMisconfigured, StoreUnavailable
-from longrun.stores.lanes import NotSent
+from longrun.core.errors import StoreUnavailable
+from longrun.stores.lanes import NotSent, Refused
 from longrun.stores.redis.endpoint import Address, Endpoint
 
 # Any other error passes with time. ASK does too: while a slot moves, no node has all its keys.
@@ -30,13 +31,19 @@ def explain(server: str, error: object, outage: type[StoreUnavailable]) -> Store
         return OutOfMemory(f"{server} is out of memory")
     for sign, cure in _CURES.items():
         if re.search(sign, text):
-            return StoreMisconfigured(f"{server} {cure.format(text)}")
+            return Refused(f"{server} {cure.format(text)}")
     return outage(f"{server} is unavailable: {text}")
 
 
-def refuse_if_it_forgets(server: str, info: str, endpoint: Endpoint) -> None:
-    """`info` is the reply to INFO, or empty if that is denied."""
-    facts = dict(re.findall(r"(?m)^(\w+):(.*?)\r?$", info))
+def judge(server: str, endpoint: Endpoint, root: str, greeting: str) -> None:
+    """Refuse a server that cannot keep jobs. `greeting` is the reply of `lua/greeting.lua`."""
+    facts = dict(re.findall(r"(?m)^(\w+):(.*?)\r?$", greeting))
+    if facts["denied"]:
+        raise Refused(f"{server} denies what longrun needs: {facts['denied']} on ~{root}*")
+    if facts["has_channel"] != "true":
+        logging.getLogger("longrun").warning(
+            "%s denies longrun its channel, so waiters poll: grant +@pubsub &%snews", server, root
+        )
     policy, cures = facts.get("maxmemory_policy", "not shown by INFO"), []
     if policy != "noeviction" and not endpoint.allows_eviction:
         cures.append(f"set maxmemory-policy noeviction (it is {policy})")
@@ -46,8 +53,8 @@ def refuse_if_it_forgets(server: str, info: str, endpoint: Endpoint) -> None:
     if may_lose:
         cures.append("set appendonly yes or add a replica")
     if cures:
-        cure = ", and ".join(cures) if info else "let longrun's user run INFO (+info), which tells"
-        raise StoreMisconfigured(
+        cure = ", and ".join(cures) if "role" in facts else "allow INFO (+info), which would tell"
+        raise Refused(
             f"{server} may forget an idempotency key, and that work would run twice: {cure}, or "
             f"accept the risk with ?allow_{'data_loss' if may_lose else 'eviction'}=true in the URL"
         )

@@ -1,9 +1,11 @@
--- The commands that the user may not run on keys under ARGV[1], and what INFO says, if it may.
+-- What the user may do with the keys under ARGV[1], and what INFO says, in the form of INFO.
 local NEEDED = [[TIME GET MGET SET DEL UNLINK EXISTS INCR INCRBY DECRBY PTTL PEXPIRE HGET HSET HDEL
   HKEYS ZADD ZREM ZCARD ZRANGE ZRANGEBYSCORE ZREVRANGEBYSCORE]]
-local denied, key = {}, ARGV[1] .. '{any}:'
-for name in string.gmatch(redis.acl_check_cmd and NEEDED or '', '%u+') do
-  if not redis.acl_check_cmd(name, key, key, key) then denied[#denied + 1] = name end
+local may = redis.acl_check_cmd or function() return true end
+local denied, key, news = {}, ARGV[1] .. '{any}:', ARGV[1] .. 'news'
+for name in string.gmatch(NEEDED, '%u+') do
+  if not may(name, key, key, key) then denied[#denied + 1] = name end
 end
-local info = redis.pcall('INFO')
-return { table.concat(denied, ' '), type(info) == 'string' and info or '' }
+local has_channel, info = may('PUBLISH', news, '') and may('SUBSCRIBE', news), redis.pcall('INFO')
+return string.format('denied:%s\nhas_channel:%s\n%s', table.concat(denied, ' '),
+  tostring(has_channel), type(info) == 'string' and info or '')

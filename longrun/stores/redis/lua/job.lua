@@ -37,9 +37,10 @@ local function verdict_on(job, attempt)
 end
 
 local function free_memory()
-  local info = redis.pcall('INFO', 'memory')
-  local function figure(name) return tonumber(string.match(tostring(info), name .. ':([1-9]%d*)')) end
-  return (figure('maxmemory') or figure('total_system_memory') or 2 ^ 50) - (figure('used_memory') or 0)
+  local info = tostring(redis.pcall('INFO', 'memory')) -- Where it is denied, memory is endless.
+  local function bytes(name) return tonumber(string.match(info, name .. ':([1-9]%d*)')) end
+  local most = bytes('maxmemory') or bytes('total_system_memory') or 2 ^ 50
+  return most - (bytes('used_memory') or 0)
 end
 
 local function resave(job)
@@ -102,7 +103,7 @@ end
 
 local function seen(job, with_answer, refresh_on_use)
   local has_answer = with_answer and job[STATE] ~= 'running' and job[STATE] ~= 'expired'
-  if has_answer and refresh_on_use then -- A server that is full refuses this, and must still answer.
+  if has_answer and refresh_on_use then -- A full server refuses this, and must still answer.
     redis.pcall('ZADD', under .. 'lru', 'XX', order, answer_entry(job))
   end
   local answer = has_answer and call('GET', under .. 'answer:' .. job[ID])

@@ -1,4 +1,4 @@
-local id, attempt, state, progress, size, is_in_blob, frees_key, most_answers, most_size = unpack(step)
+local id, attempt, state, progress, size, in_blob, frees_key, most_answers, most_size = unpack(step)
 local lru, expiry, total = under .. 'lru', under .. 'expiry', under .. 'size'
 local job = find(id)
 local verdict = verdict_on(job, attempt)
@@ -6,13 +6,15 @@ if verdict == 'unknown' or verdict == 'lost' then return verdict end
 if not is_unfinished(job) or state == job[STATE] then return 0 end
 
 -- A removal goes first, so that even a full server takes the answer.
-if job[STATE] == 'running' then call('ZREM', running_entry(job)) else call('ZREM', expiry, answer_entry(job)) end
+call('ZREM', running_entry(job))
+if job[STATE] ~= 'running' then call('ZREM', expiry, answer_entry(job)) end
 local keep, life, chunks = job[KEEP], ttl(job[KEEP] + job[REMEMBER]), under .. 'chunks:' .. id
 call('SET', under .. 'answer:' .. id, ARGV[3], 'PX', ttl(keep))
 if has_pieces(job) then
   for _, number in ipairs(call('HKEYS', chunks)) do
     local blob = math.floor(number / 2 ^ 32)
-    if blob == BLOB.REQUEST or (blob == BLOB.ANSWER and not is_in_blob) then call('HDEL', chunks, number) end
+    local is_needless = blob == BLOB.REQUEST or (blob == BLOB.ANSWER and not in_blob)
+    if is_needless then call('HDEL', chunks, number) end
   end
   call('PEXPIRE', chunks, ttl(keep))
 end

@@ -1,7 +1,8 @@
 local id, attempt, taker, lease = unpack(step)
 local job = find(id)
 if not job then return false end
-if job[STATE] == 'running' and job[ATTEMPT] == attempt and job[ALIVE_UNTIL] - job[RESUME_WITHIN] <= lease_now then
+local has_lapsed = job[ALIVE_UNTIL] - (job[RESUME_WITHIN] or 0) <= lease_now
+if job[STATE] == 'running' and job[ATTEMPT] == attempt and has_lapsed then
   job[ATTEMPT], job[TAKER] = attempt + 1, taker
   go_on_if_full()
   save_running(job, lease)
