@@ -7,10 +7,10 @@ from typing import Any
 
 import hiredis
 
-from longrun.core.errors import StoreUnavailable
+from longrun.core.errors import StoreMisconfigured
 from longrun.runtime.base import DeadlinePassed, Runtime, would_block
 from longrun.runtime.timers import real_monotonic
-from longrun.stores.lanes import NotSent, StoreTimedOut
+from longrun.stores.lanes import Refused, StoreTimedOut
 from longrun.stores.redis.endpoint import Address, Endpoint
 from longrun.stores.redis.refusals import describe, explain, judge
 from longrun.stores.redis.scripts import read_lua
@@ -56,11 +56,14 @@ class Connection:
                 if isinstance(error, DeadlinePassed | TimeoutError):
                     kind = StoreTimedOut if was_sent else NoGreeting
                     raise kind(f"{self._server} did not answer in {self._patience:g} s") from None
+                if isinstance(error, Refused) and was_sent:
+                    raise StoreMisconfigured(
+                        *error.args
+                    ) from None  # The first try may have landed.
                 if not isinstance(error, FAILURES):
                     raise
                 if not (was_sent and may_resend):
-                    outage = StoreUnavailable if was_sent else NotSent
-                    raise explain(self._server, error, outage) from None
+                    raise explain(self._server, error, was_sent=was_sent) from None
         return [list(islice(replies, len(step))) for step in steps]
 
     async def receive(self, runtime: Runtime, timeout: float) -> Any:

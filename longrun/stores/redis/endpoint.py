@@ -28,7 +28,7 @@ class Endpoint:
         self.options = options = _parse(scheme.removesuffix("+cluster"), rest)
         self._tls = {name: it for name, it in options.items() if name.startswith("ssl_")}
         self._has_tls = scheme.startswith("rediss")
-        for name in options.keys() - _OPTIONS.split() - _IGNORED.split() - self._tls.keys():
+        for name in options.keys() - {*_OPTIONS.split(), *_IGNORED.split(), *self._tls}:
             shown = repr(name) if name.isidentifier() else "with a malformed name"
             raise ConfigError(f"the Redis URL has the unknown option {shown}")
         self.allows_data_loss = self._allows("allow_data_loss")

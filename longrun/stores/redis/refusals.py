@@ -3,7 +3,7 @@
 import logging
 import re
 
-from longrun.core.errors import StoreUnavailable
+from longrun.core.errors import StoreMisconfigured, StoreUnavailable
 from longrun.stores.lanes import NotSent, Refused
 from longrun.stores.redis.endpoint import Address, Endpoint
 
@@ -25,14 +25,14 @@ def describe(address: Address) -> str:
     return f"Redis at {address[0]}:{address[1]}".removesuffix(":0")
 
 
-def explain(server: str, error: object, outage: type[StoreUnavailable]) -> StoreUnavailable:
+def explain(server: str, error: object, *, was_sent: bool = True) -> StoreUnavailable:
     text = str(error)[:300]
     if "OOM command not allowed" in text:
         return OutOfMemory(f"{server} is out of memory")
     for sign, cure in _CURES.items():
         if re.search(sign, text):
-            return Refused(f"{server} {cure.format(text)}")
-    return outage(f"{server} is unavailable: {text}")
+            return (StoreMisconfigured if was_sent else Refused)(f"{server} {cure.format(text)}")
+    return (StoreUnavailable if was_sent else NotSent)(f"{server} is unavailable: {text}")
 
 
 def judge(server: str, endpoint: Endpoint, root: str, greeting: str) -> None:

@@ -51,7 +51,7 @@ class Servers:
                 self._owners = []
             else:
                 break
-        raise explain(describe(address), reply, StoreUnavailable)
+        raise explain(describe(address), reply)
 
     async def run_all(self, runtime: Runtime, name: str, calls: Sequence[Call]) -> list[Any]:
         """`run` for each, in one trip to each server, even if one is down."""
@@ -77,7 +77,7 @@ class Servers:
     async def ask(self, runtime: Runtime, address: Address, *command: object) -> Any:
         [reply] = await self._send(runtime, address, (pack_command(command),))
         if isinstance(reply, ReplyError):
-            raise explain(describe(address), reply, StoreUnavailable)
+            raise explain(describe(address), reply)
         return reply
 
     async def primaries(self, runtime: Runtime) -> set[Address]:
