@@ -3,6 +3,7 @@ import sys
 from tempfile import TemporaryDirectory
 
 import pytest
+from msgspec import msgpack
 
 from longrun import (
     ConfigError,
@@ -14,6 +15,8 @@ from longrun import (
     StoreMisconfigured,
     StoreUnavailable,
 )
+from longrun.stores import Blob, InBlob, Rate, open_store
+from longrun.testing.conformance.driver import Driver, new_claim
 from tests.support.processes import eventually, free_port, require_program
 from tests.support.redis_servers import RedisServer, redis_cluster
 
@@ -38,6 +41,44 @@ def test_nothing_is_left_once_all_has_expired(redis_url, redis_server):
         limiter.hit(Limit("10/second"), "acme")
     assert redis_server.admin("DBSIZE") > 0
     eventually(lambda: not redis_server.admin("KEYS", "*"))
+
+
+def test_a_job_lies_where_workers_of_format_1_look_for_it(redis_url, redis_server):
+    def stored(*command):
+        return redis_server.admin(command[0], "shop:1:{acme}:" + command[1], *command[2:])
+
+    with Driver(open_store(redis_url), namespace="shop") as it:
+        job = it.start(new_claim("report-2027"))
+        assert stored("GET", "key:report-2027") == job.id.encode()
+        entry = job.owner + job.fingerprint + job.id
+        assert stored("ZRANGE", "running:export", 0, -1) == [entry.encode()]
+        it.append(job, Blob.ANSWER, 0, [b"a", b"b"])
+        it.finish(job, InBlob(2), progress=b"[]")
+    fields = msgpack.decode(stored("GET", f"job:{job.id}"))
+    assert fields[:6] == [job.id, job.kind, job.route, job.owner, job.key, job.fingerprint]
+    assert fields[6:12] == [True, job.keep, job.remember, "completed", "[]", False]
+    assert fields[13:19] == [1_800_000_000, 1_800_000_000, 30, False, 2, 2]
+    assert None not in fields  # Lua would cut the array off there.
+    assert stored("HMGET", f"chunks:{job.id}", 0, 1) == [b"a", b"b"]
+    assert msgpack.decode(stored("GET", f"answer:{job.id}"))[3] == 2
+
+
+def test_the_draws_of_a_request_share_one_script(redis_url, redis_server):
+    with Driver(open_store(redis_url)) as it:
+        it.take(Rate(1, 60, 1))
+        redis_server.admin("CONFIG", "RESETSTAT")
+        assert all(it.take_all([Rate(size, 60, size) for size in (2, 3, 4)]))
+    assert redis_server.admin("INFO", "commandstats")["cmdstat_evalsha"]["calls"] == 1
+
+
+def test_a_job_that_ended_leaves_the_index_of_those_to_resume(redis_url, redis_server):
+    with Driver(open_store(redis_url)) as it:
+        it.complete(new_claim())
+        assert not redis_server.admin("KEYS", "*resumable")
+        it.complete(new_claim(resume_within=60))
+        assert redis_server.admin("KEYS", "*resumable")
+        it.elapsed += 30
+        assert (it.lapsed(), redis_server.admin("KEYS", "*resumable")) == ({}, [])
 
 
 def test_a_password_is_sent_and_never_shown(tmp_path):
@@ -171,3 +212,10 @@ def test_a_key_holds_while_its_slot_moves_to_another_node(tmp_path):
         for node in (target, source):
             node.admin("CLUSTER", "SETSLOT", slot, "NODE", target_id)
         assert jobs.run(REPORT, dict, account="acme", key="report-2027").id == first.id
+
+
+def test_a_job_whose_answer_outgrows_the_server_ends_as_too_large(tmp_path):
+    with RedisServer(tmp_path, "--maxmemory", "20mb") as server, Jobs(server.url) as jobs:
+        job = jobs.run(REPORT, bytes, 24 << 20)
+        assert jobs.get(job.id).outcome == "too_large"
+        assert not server.admin("KEYS", "*chunks*")

@@ -10,6 +10,7 @@ from longrun.runtime.base import Runtime
 from longrun.stores.protocol import Slot
 from longrun.stores.redis.servers import Call, Servers
 
+_pack_draw = struct.Struct("<ddddd8s").pack
 _unpack_bucket = struct.Struct("<dddd8x").unpack
 _POOL_GRACE = 60  # How long after its last lease a pool can still be renewed.
 
@@ -26,8 +27,9 @@ class RedisLimits:
             keys, shapes = [], []
             for limit, subject, it, cost in batch:
                 keys.append(f"{servers.root}bucket:" + digest(f"{limit}\n{subject}"))
-                shapes.append((cost, it.size + it.slack, it.per_second, it.period, it.window))
-            buckets = await servers.run(runtime, "take", (keys, shapes), os.urandom(8 * len(keys)))
+                size, nonce = it.size + it.slack, os.urandom(8)
+                shapes.append(_pack_draw(cost, size, it.per_second, it.period, it.window, nonce))
+            buckets = await servers.run(runtime, "take", (keys, None), *shapes)
             for (_, _, rate, cost), bucket in zip(batch, buckets, strict=False):
                 _, since, spent_before, now = _unpack_bucket(bucket)
                 decisions.append(rate.take(complex(spent_before, since), cost, now)[0])

@@ -19,7 +19,7 @@ from longrun.stores.redis.endpoint import Address, Endpoint
 from longrun.stores.redis.refusals import describe, explain
 from longrun.stores.redis.scripts import script
 
-Call = tuple[Sequence[str], Sequence[object]]  # A script's keys, and its step's arguments.
+Call = tuple[Sequence[str], object]  # A script's keys, and its step's arguments.
 
 _pack = msgspec.msgpack.Encoder().encode
 _SLOTS = 16384
