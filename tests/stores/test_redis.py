@@ -93,6 +93,14 @@ def test_a_password_is_sent_and_never_shown(tmp_path):
                 assert "hunter2" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("options", [(), ("--rename-command", "AUTH", "")])
+def test_a_password_that_the_server_does_not_want_is_never_shown(tmp_path, options):
+    with RedisServer(tmp_path, *options) as server:
+        with pytest.raises(StoreMisconfigured, match="password") as refusal:
+            Jobs(server.url.replace("//", "//:hunter2@")).run(REPORT, dict)
+        assert "hunter2" not in str(refusal.value)
+
+
 @pytest.mark.parametrize(
     ("url", "cause"),
     [

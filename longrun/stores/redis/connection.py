@@ -56,10 +56,8 @@ class Connection:
                 if isinstance(error, DeadlinePassed | TimeoutError):
                     kind = StoreTimedOut if was_sent else NoGreeting
                     raise kind(f"{self._server} did not answer in {self._patience:g} s") from None
-                if isinstance(error, Refused) and was_sent:
-                    raise StoreMisconfigured(
-                        *error.args
-                    ) from None  # The first try may have landed.
+                if isinstance(error, Refused) and was_sent:  # The first try may have landed.
+                    raise StoreMisconfigured(*error.args) from None
                 if not isinstance(error, FAILURES):
                     raise
                 if not (was_sent and may_resend):

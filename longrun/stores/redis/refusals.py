@@ -9,11 +9,11 @@ from longrun.stores.redis.endpoint import Address, Endpoint
 
 # Any other error passes with time. ASK does too: while a slot moves, no node has all its keys.
 _CURES = {
-    "^(WRONGPASS|NOAUTH|ERR AUTH)": "refused authentication: the URL's password or user is wrong",
+    "WRONGPASS|AUTH|password": "refused authentication: the URL's password or user is wrong",
     "^(MOVED|CROSSSLOT)|in cluster mode": "is a node of a cluster: use redis+cluster:// in the URL",
     "cluster support disabled": "is not a cluster: use redis:// in the URL",
     "^NOPERM|ACL failure|user executing the script": "denies what longrun needs: {}",
-    "^DENIED|unknown command .(?!AUTH)|DB index|not an integer|VERIFY_FAILED": "cannot be used: {}",
+    "^DENIED|unknown command|DB index|an integer|Client names|VERIFY_FAILED": "cannot be used: {}",
 }
 
 
