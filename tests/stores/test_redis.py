@@ -148,8 +148,11 @@ def test_tls_checks_the_certificate(tmp_path):
             assert jobs.get(job.id).result == bytes(5_000_000)
         with pytest.raises(StoreMisconfigured, match="CERTIFICATE_VERIFY_FAILED"), Jobs(url):
             pass
+        server.admin("CONFIG", "SET", "tls-ca-cert-file", str(certificate))
+        server.admin("CONFIG", "SET", "tls-auth-clients", "yes")
+        own = f"ssl_certfile={certificate}&ssl_keyfile={key}"
         for level in ("CERT_NONE", "none"):
-            with Jobs(f"{url}?ssl_cert_reqs={level}") as jobs:
+            with Jobs(f"{url}?ssl_cert_reqs={level}&{own}") as jobs:
                 assert jobs.get(job.id).status == "completed"
         for option in ("ssl_ca_certs", "ssl_certfile"):
             with pytest.raises(StoreMisconfigured, match=f"{option}.*No such file"):

@@ -100,7 +100,7 @@ def test_a_user_with_no_channel_is_named_and_its_waiters_look(server, caplog, ru
         it.finish(job)
         assert (it.body(job), it.listed()) == (b"done", [job.id])
         assert all(news.acquire(timeout=10) for _ in range(6))
-        assert connections_so_far(server) - before <= 6
+        assert connections_so_far(server) - before <= 3
         it.session.news.unwatch(job.id, news.release)
 
 
@@ -139,6 +139,18 @@ def test_the_greeting_asks_for_every_command_that_a_job_needs():
     sources += (folder / "job.lua").read_text() + (folder / "step.lua").read_text()
     needed = re.search(r"\[\[(.*)]]", (folder / "greeting.lua").read_text(), re.S)[1]
     assert set(needed.split()) == set(re.findall(r"\bcall\('(\w+)'", sources))
+
+
+def test_waiters_sleep_through_an_outage_and_are_woken_after_it(server):
+    with RedisProxy(server.port) as proxy, driver(proxy.url, real_time=True) as it:
+        news = threading.Semaphore(0)
+        it.session.news.watch("a-job", news.release)
+        assert news.acquire(timeout=10)
+        proxy.refuse()
+        assert not news.acquire(timeout=0.6)
+        proxy.heal()
+        assert news.acquire(timeout=10)
+        it.session.news.unwatch("a-job", news.release)
 
 
 def assert_is_an_outage(url, sign):

@@ -5,8 +5,6 @@ import ssl
 from contextlib import suppress
 from typing import Any
 
-from redis import RedisError
-from redis.asyncio import SSLConnection
 from redis.connection import parse_url
 
 from longrun.core.errors import ConfigError, StoreMisconfigured
@@ -19,6 +17,9 @@ _OPTIONS = """host port path db virtual_host username password client_name conne
 _IGNORED = """socket_timeout socket_connect_timeout socket_keepalive socket_read_size timeout
     retry_on_timeout retry_on_error health_check_interval max_connections protocol encoding
     encoding_errors decode_responses legacy_responses lib_name lib_version"""
+_FOR_TLS = """ssl_cert_reqs ssl_check_hostname ssl_ca_certs ssl_ca_path ssl_ca_data ssl_certfile
+    ssl_keyfile ssl_password ssl_min_version ssl_ciphers ssl_include_verify_flags
+    ssl_exclude_verify_flags"""
 
 
 class Endpoint:
@@ -26,7 +27,7 @@ class Endpoint:
         scheme, _, rest = url.partition("://")
         self.is_cluster = scheme.endswith("+cluster")
         self.options = options = _parse(scheme.removesuffix("+cluster"), rest)
-        self._tls = {name: it for name, it in options.items() if name.startswith("ssl_")}
+        self._tls = {name: options[name] for name in _FOR_TLS.split() if name in options}
         self._has_tls = scheme.startswith("rediss")
         for name in options.keys() - {*_OPTIONS.split(), *_IGNORED.split(), *self._tls}:
             shown = repr(name) if name.isidentifier() else "with a malformed name"
@@ -42,7 +43,7 @@ class Endpoint:
         if self._tls and not self._has_tls:
             raise ConfigError(f"the Redis URL has {', '.join(self._tls)} but no TLS: use rediss://")
         if self._tls:
-            self._tls_context()  # Each connection asks anew, since certificates are renewed.
+            self._tls_context()  # Each connection makes its own, since certificates are renewed.
 
     def dial(self, address: Address, timeout: float) -> socket.socket:
         if not address[1]:
@@ -57,13 +58,25 @@ class Endpoint:
         return tls.wrap_socket(sock, server_hostname=address[0]) if tls else sock
 
     def _tls_context(self) -> ssl.SSLContext:
-        level = self._tls.get("ssl_cert_reqs", "required").lower().removeprefix("cert_")
+        context, get = ssl.create_default_context(), self._tls.get
         try:
-            return SSLConnection(**self._tls | {"ssl_cert_reqs": level}).ssl_context.get()
-        except (OSError, RedisError, TypeError, ValueError) as error:
+            level = get("ssl_cert_reqs", "required").upper().removeprefix("CERT_")
+            context.check_hostname = level != "NONE" and get("ssl_check_hostname", True)
+            context.verify_mode = ssl.VerifyMode[f"CERT_{level}"]
+            context.verify_flags |= sum(get("ssl_include_verify_flags", ()))
+            context.verify_flags &= ~sum(get("ssl_exclude_verify_flags", ()))
+            context.minimum_version = get("ssl_min_version", context.minimum_version)
+            if any(authorities := [get("ssl_ca_certs"), get("ssl_ca_path"), get("ssl_ca_data")]):
+                context.load_verify_locations(*authorities)
+            if certificate := get("ssl_certfile"):
+                context.load_cert_chain(certificate, get("ssl_keyfile"), get("ssl_password", ""))
+            if ciphers := get("ssl_ciphers"):
+                context.set_ciphers(ciphers)
+        except (KeyError, OSError, TypeError, ValueError) as error:
             raise StoreMisconfigured(
                 f"the Redis URL has a wrong option among {', '.join(self._tls)}: {error}"
             ) from None
+        return context
 
     def _allows(self, risk: str) -> bool:
         value = self.options.get(risk, "no").strip().lower()

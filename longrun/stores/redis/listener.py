@@ -1,8 +1,9 @@
 """The one subscription that wakes all of a process's waiters."""
 
+import re
 import secrets
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from longrun.core.errors import StoreUnavailable
 from longrun.runtime.base import DeadlinePassed
@@ -17,16 +18,17 @@ from longrun.stores.watchers import Watchers
 _LOOK_EVERY = 0.25
 _PING_AFTER = 1.0
 _RETIRE_AFTER = 30.0
+_IS_SHUT_OUT = re.compile("NOPERM|unknown command|max number of clients").search
 
 
 class Listener(Watchers):
-    """It has a thread while anyone waits, and for a while after."""
+    """It has a thread while anyone waits, and for a while after. Shut out, it has them look."""
 
     def __init__(self, servers: Servers) -> None:
         super().__init__()
         self._servers = servers
         self._chore = Chore(REAL_TIMERS, 0.0, self._serve)
-        self._wanted_until = self._retry_at = self._pause = 0.0
+        self._wanted_until = self._shut_out_until = 0.0
 
     def watch(self, job_id: str, wake: Wake) -> None:
         super().watch(job_id, wake)
@@ -41,21 +43,23 @@ class Listener(Watchers):
         return bool(self.by_job) or real_monotonic() < self._wanted_until
 
     def _serve(self) -> bool:
-        """While it cannot listen, it has the waiters look, and tries again ever more rarely."""
-        if self._is_wanted() and real_monotonic() >= self._retry_at:
+        if self._is_wanted() and real_monotonic() >= self._shut_out_until:
             node = secrets.choice(self._servers.known)  # Every node hears every message.
-            with closing(self._servers.connect(node)) as it, suppress(*FAILURES, StoreUnavailable):
-                run_blocking(self._listen(it))
-            self._retry_at = real_monotonic() + self._pause
-            self._pause = min(2 * self._pause + _LOOK_EVERY, _RETIRE_AFTER)
+            connection = self._servers.connect(node)
+            try:
+                run_blocking(self._listen(connection))
+            except (*FAILURES, StoreUnavailable) as error:
+                if _IS_SHUT_OUT(str(error)):
+                    self._shut_out_until = real_monotonic() + _RETIRE_AFTER
+            connection.close()
         time.sleep(_LOOK_EVERY)
-        self.wake_all()
+        if real_monotonic() < self._shut_out_until:  # In an outage, a look would only fail them.
+            self.wake_all()
         return self._is_wanted()
 
     async def _listen(self, connection: Connection) -> None:
         await connection.open(THREADS)
         await connection.demand(THREADS, [("SUBSCRIBE", f"{self._servers.root}news")])
-        self._pause = 0.0
         self.wake_all()  # Whatever was said before now was missed.
         while self._is_wanted():
             try:
