@@ -1,7 +1,9 @@
 import subprocess
 import sys
+from tempfile import TemporaryDirectory
 
 import pytest
+from msgspec import msgpack
 
 from longrun import (
     ConfigError,
@@ -13,8 +15,8 @@ from longrun import (
     StoreMisconfigured,
     StoreUnavailable,
 )
-from longrun.stores import Refusal, State, open_store
-from longrun.testing.conformance.driver import Driver, new_job
+from longrun.stores import Blob, InBlob, Rate, open_store
+from longrun.testing.conformance.driver import Driver, new_claim
 from tests.support.processes import eventually, free_port, require_program
 from tests.support.redis_servers import RedisServer, redis_cluster
 
@@ -41,13 +43,42 @@ def test_nothing_is_left_once_all_has_expired(redis_url, redis_server):
     eventually(lambda: not redis_server.admin("KEYS", "*"))
 
 
-def test_a_claim_that_arrives_after_its_withdrawal_starts_nothing(shared_store_url):
-    with Driver(open_store(shared_store_url)) as it:
-        job = new_job("report-2027")
-        job.state = State.FORGOTTEN
-        it.withdraw(job)
-        assert it.claim(job) is Refusal.NO_ROOM
-        it.start(new_job("report-2027"))
+def test_a_job_lies_where_workers_of_format_1_look_for_it(redis_url, redis_server):
+    def stored(*command):
+        return redis_server.admin(command[0], "shop:1:{acme}:" + command[1], *command[2:])
+
+    with Driver(open_store(redis_url), namespace="shop") as it:
+        job = it.start(new_claim("report-2027"))
+        assert stored("GET", "key:report-2027") == job.id.encode()
+        entry = job.owner + job.fingerprint + job.id
+        assert stored("ZRANGE", "running:export", 0, -1) == [entry.encode()]
+        it.append(job, Blob.ANSWER, 0, [b"a", b"b"])
+        it.finish(job, InBlob(2), progress=b"[]")
+    fields = msgpack.decode(stored("GET", f"job:{job.id}"))
+    assert fields[:6] == [job.id, job.kind, job.route, job.owner, job.key, job.fingerprint]
+    assert fields[6:12] == [True, job.keep, job.remember, "completed", "[]", False]
+    assert fields[13:19] == [1_800_000_000, 1_800_000_000, 30, False, 2, 2]
+    assert None not in fields  # Lua would cut the array off there.
+    assert stored("HMGET", f"chunks:{job.id}", 0, 1) == [b"a", b"b"]
+    assert msgpack.decode(stored("GET", f"answer:{job.id}"))[3] == 2
+
+
+def test_the_draws_of_a_request_share_one_script(redis_url, redis_server):
+    with Driver(open_store(redis_url)) as it:
+        it.take(Rate(1, 60, 1))
+        redis_server.admin("CONFIG", "RESETSTAT")
+        assert all(it.take_all([Rate(size, 60, size) for size in (2, 3, 4)]))
+    assert redis_server.admin("INFO", "commandstats")["cmdstat_evalsha"]["calls"] == 1
+
+
+def test_a_job_that_ended_leaves_the_index_of_those_to_resume(redis_url, redis_server):
+    with Driver(open_store(redis_url)) as it:
+        it.complete(new_claim())
+        assert not redis_server.admin("KEYS", "*resumable")
+        it.complete(new_claim(resume_within=60))
+        assert redis_server.admin("KEYS", "*resumable")
+        it.elapsed += 30
+        assert (it.lapsed(), redis_server.admin("KEYS", "*resumable")) == ({}, [])
 
 
 def test_a_password_is_sent_and_never_shown(tmp_path):
@@ -62,6 +93,14 @@ def test_a_password_is_sent_and_never_shown(tmp_path):
                 assert "hunter2" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("options", [(), ("--rename-command", "AUTH", "")])
+def test_a_password_that_the_server_does_not_want_is_never_shown(tmp_path, options):
+    with RedisServer(tmp_path, *options) as server:
+        with pytest.raises(StoreMisconfigured, match="password") as refusal:
+            Jobs(server.url.replace("//", "//:hunter2@")).run(REPORT, dict)
+        assert "hunter2" not in str(refusal.value)
+
+
 @pytest.mark.parametrize(
     ("url", "cause"),
     [
@@ -69,11 +108,16 @@ def test_a_password_is_sent_and_never_shown(tmp_path):
         ("redis://:hunter2#x@localhost", "percent-encoded"),
         ("redis://:hunter2@localhost:port", "malformed"),
         ("redis://:hunter2@localhost/first", "malformed"),
-        ("redis://:hunter2@localhost?timeout=3", "unknown option 'timeout'"),
+        ("redis://:hunter2@localhost?socket_timout=3", "unknown option 'socket_timout'"),
+        ("redis://:hunter2@localhost?ssl=true", "unknown option 'ssl'"),
+        ("redis://:hunter2@localhost?ssl_cert_reqs=none", "use rediss://"),
+        ("rediss://:hunter2@localhost?ssl_ca_cert=ca.pem", "'ssl_ca_cert'"),
+        ("unix://:hunter2@", "malformed"),
+        ("redis://:hunter2@localhost?allow_data_loss=maybe", "true or false"),
         ("redis://:hunter2@localhost?allow_eviction=maybe", "true or false"),
         ("rediss://:hunter2@localhost?ssl_cert_reqs=some", "wrong option"),
         ("redis+cluster://:hunter2@localhost/3", "only database 0"),
-        ("postgres://user:hunter2@localhost", "unknown scheme 'postgres'"),
+        ("amqp://user:hunter2@localhost", "unknown scheme 'amqp'"),
     ],
 )
 def test_a_wrong_url_names_its_fault_but_not_its_password(url, cause):
@@ -104,6 +148,35 @@ def test_tls_checks_the_certificate(tmp_path):
             assert jobs.get(job.id).result == bytes(5_000_000)
         with pytest.raises(StoreMisconfigured, match="CERTIFICATE_VERIFY_FAILED"), Jobs(url):
             pass
+        server.admin("CONFIG", "SET", "tls-ca-cert-file", str(certificate))
+        server.admin("CONFIG", "SET", "tls-auth-clients", "yes")
+        own = f"ssl_certfile={certificate}&ssl_keyfile={key}"
+        for level in ("CERT_NONE", "none"):
+            with Jobs(f"{url}?ssl_cert_reqs={level}&{own}") as jobs:
+                assert jobs.get(job.id).status == "completed"
+        for option in ("ssl_ca_certs", "ssl_certfile"):
+            with pytest.raises(StoreMisconfigured, match=f"{option}.*No such file"):
+                Jobs(f"{url}?{option}={tmp_path}/missing.pem")
+
+
+def test_urls_of_redis_py_and_celery_work_as_they_are(tmp_path):
+    with TemporaryDirectory() as short:  # A socket's path has at most about 100 characters.
+        path = f"{short}/redis.sock"
+        with RedisServer(tmp_path, "--unixsocket", path, "--requirepass", "pw") as server:
+            eventually(lambda: "Ready to accept" in server.output)
+            tuning = "socket_timeout=5&health_check_interval=30&protocol=3&decode_responses=True"
+            urls = [
+                f"unix://:pw@{path}?db=2",
+                f"redis+socket://:pw@{path}?virtual_host=2",
+                f"socket://{path}?virtual_host=2&password=pw",
+                f"redis://default:pw@127.0.0.1:{server.port}/2?client_name=shop&{tuning}",
+                f"unix://:pw@{path}",
+            ]
+            ids = []
+            for url in urls:
+                with Jobs(url) as jobs:
+                    ids.append(jobs.run(REPORT, dict, key="report-2027").id)
+    assert [job_id == ids[0] for job_id in ids] == [True, True, True, True, False]
 
 
 def test_a_full_server_refuses_new_jobs_and_still_replays(tmp_path):
@@ -150,3 +223,10 @@ def test_a_key_holds_while_its_slot_moves_to_another_node(tmp_path):
         for node in (target, source):
             node.admin("CLUSTER", "SETSLOT", slot, "NODE", target_id)
         assert jobs.run(REPORT, dict, account="acme", key="report-2027").id == first.id
+
+
+def test_a_job_whose_answer_outgrows_the_server_ends_as_too_large(tmp_path):
+    with RedisServer(tmp_path, "--maxmemory", "20mb") as server, Jobs(server.url) as jobs:
+        job = jobs.run(REPORT, bytes, 24 << 20)
+        assert jobs.get(job.id).outcome == "too_large"
+        assert not server.admin("KEYS", "*chunks*")
