@@ -12,9 +12,8 @@ from longrun.http.framework import UNUSED_METHOD, AppRoute, Framework
 
 ANYTHING = "{rest:path}"
 PLACEHOLDER = re.compile(r"\{\w+(?::(?P<after>\w+))?\}|<(?:(?P<before>\w+)(?:\(.*?\))?:)?\w+>")
-_WITHIN_A_SEGMENT = frozenset(
-    "any date datetime decimal float int slug str string time timedelta uuid".split()
-)
+_WITHIN_A_SEGMENT = {"any", "decimal", "float", "int", "slug", "str", "string", "uuid"}
+_WITHIN_A_SEGMENT |= {"date", "datetime", "time", "timedelta"}
 
 
 def app_route(path: str, methods: Iterable[str] | None, handler: Any = None) -> AppRoute:

@@ -1,5 +1,6 @@
 """Gives longrun's answers the CORS headers that the app gives on a job's route."""
 
+import logging
 import threading
 from collections.abc import Iterable, Sequence
 
@@ -8,6 +9,8 @@ from cachetools import TTLCache
 from longrun.core.record import Answer, Header
 from longrun.http.framework import Framework
 from longrun.http.request import Request
+
+logger = logging.getLogger("longrun")
 
 _ORIGIN, _EXPOSE = b"access-control-allow-origin", b"access-control-expose-headers"
 _CREDENTIALS = b"access-control-allow-credentials"
@@ -48,7 +51,7 @@ class Cors:
     async def share(
         self, request: Request, answer: Answer, targets: Sequence[Target], needs_all: bool = False
     ) -> None:
-        """Let the origin read `answer` if it may read one of `targets`, or with `needs_all` each."""
+        """Let the origin read `answer` if it may read any of `targets`, or all if need be."""
         headers = answer.headers
         if not any(name.lower() == _ORIGIN for name, _ in headers):
             granted = await self._granted(request, targets, needs_all)
@@ -86,7 +89,10 @@ class Cors:
         if probe := self._framework.harmless_request(path, self._jobs_path):
             if request.header(_ASKS) or probe[0] == "OPTIONS":
                 probe, sent = ("OPTIONS", probe[1]), [*sent, (_ASKS, method.encode())]
-            headers = [(name.lower(), value) for name, value in await request.ask_app(*probe, sent)]
+            try:
+                headers = [(it.lower(), value) for it, value in await request.ask_app(*probe, sent)]
+            except Exception:  # The caller must still hear of its job.
+                logger.exception("The app raised when asked for its CORS headers")
         is_allowed = dict(headers).get(_ORIGIN) in (b"*", request.header(b"origin"))
         granted = [it for it in headers if is_allowed and it[0].startswith(b"access-control-")]
         with self._lock:  # Callers choose the keys, so their size counts.

@@ -59,5 +59,5 @@ def _matches_nothing(pattern: Pattern, routes: list[AppRoute]) -> str:
 
 
 def _name(route: AppRoute) -> str:
-    methods = route.methods or set()
+    methods = route.methods or frozenset()
     return f"{', '.join(sorted(methods - {'HEAD', 'OPTIONS'} or methods))} {route.path}".lstrip()
