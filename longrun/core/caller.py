@@ -25,9 +25,18 @@ def identifier(setting: str, value: object) -> str:
 class Caller:
     """An account, and the credential with which it called. An account may have many."""
 
-    __slots__ = ("account", "credential", "credential_digest")
+    __slots__ = ("account", "credential", "credential_digest", "state", "user")
 
-    def __init__(self, account: str | int, credential: str | int | None = None) -> None:
+    def __init__(
+        self,
+        account: str | int,
+        credential: str | int | None = None,
+        user: str | int | None = None,
+        *,
+        state: str = "",
+    ) -> None:
+        self.user = None if user is None else identifier("user", user)
+        self.state = state
         self.account = identifier("account", account)
         self.credential = None if credential in (None, "") else identifier("credential", credential)
         self.credential_digest = (
