@@ -31,12 +31,9 @@ class Adapter(Routed):
         super().__init__(layers.classes_of([*outside, app]))
         self.may_reroute |= layers.may_reroute(settings.MIDDLEWARE)
         self.stops_by_hang_up = self._is_asgi = isinstance(app, ASGIHandler)
-        self._routes: list[AppRoute] | None = None
 
-    def routes(self) -> list[AppRoute]:
-        if self._routes is None:
-            self._routes = project_routes()
-        return self._routes
+    def find_routes(self) -> list[AppRoute]:
+        return project_routes()
 
     def handler_is_async(self, scope: Mapping[str, Any]) -> bool:
         path = self._path_of(scope)

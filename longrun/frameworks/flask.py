@@ -23,7 +23,7 @@ class Adapter(Routed):
         super().__init__(layers.classes_of(it for it in (*outside, *inside) if it is not app))
         self._app = app
 
-    def routes(self) -> list[AppRoute]:
+    def find_routes(self) -> list[AppRoute]:
         return [
             app_route(rule.rule, rule.methods, None if rule.websocket else rule)
             for rule in self._app.url_map.iter_rules()

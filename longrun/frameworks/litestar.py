@@ -20,7 +20,7 @@ class Adapter(Routed):
         self.answers_preflights = app.cors_config is not None
         self._app = app
 
-    def routes(self) -> list[AppRoute]:
+    def find_routes(self) -> list[AppRoute]:
         return [it for route in self._app.routes for it in _routes_of(route)]
 
     def path_below(self, mount: str, path: str) -> str:

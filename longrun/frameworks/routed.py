@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -40,7 +41,7 @@ def is_async_throughout(handler: Any) -> bool:
     return all(map(inspect.iscoroutinefunction, (outer, inspect.unwrap(outer))))
 
 
-class Routed(Framework):
+class Routed(Framework, ABC):
     """`middleware` holds the classes of what stands between longrun and the app's router."""
 
     answers_preflights = False  # CORS middleware inside longrun keeps them all from the handlers.
@@ -48,14 +49,22 @@ class Routed(Framework):
     def __init__(self, middleware: Sequence[Any]) -> None:
         self.may_reroute = may_reroute(getattr(it, "__module__", "") for it in middleware)
         self._is_honest = not may_end_broken_streams(middleware)
+        self._routes: list[AppRoute] | None = None
+
+    @abstractmethod
+    def find_routes(self) -> Iterable[AppRoute]: ...
+
+    def routes(self) -> list[AppRoute]:
+        if self._routes is None:
+            self._routes = list(self.find_routes())
+        return self._routes
 
     def ends_streams_honestly(self, scope: Mapping[str, Any]) -> bool:
         return self._is_honest
 
     def harmless_request(self, path: str, jobs_path: str) -> tuple[str, str] | None:
-        routes = self.routes() or []
+        routes, probes = self.routes(), ("OPTIONS", UNUSED_METHOD)
         for candidate in (path, path.rstrip("/") + "/-", jobs_path):
-            probes = ("OPTIONS", UNUSED_METHOD)
             if not any(handlers_for(routes, method, candidate) for method in probes):
                 return UNUSED_METHOD, candidate
         return ("OPTIONS", path) if self.answers_preflights else None

@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from starlette.applications import Starlette
@@ -37,7 +37,7 @@ class Adapter(Routed):
         # A whole app has its own error page inside longrun already.
         self._owner = None if isinstance(app, Starlette) else scope.get("app")
 
-    def routes(self) -> list[AppRoute]:
+    def find_routes(self) -> list[AppRoute]:
         routes = list(_routes_of(self._router))
         # A mounted app may have the same `Longrun`, whose patterns then begin at that mount.
         for _, route in _walk(self._root):
@@ -49,9 +49,10 @@ class Adapter(Routed):
     def handler_is_async(self, scope: Mapping[str, Any]) -> bool:
         endpoint, method = scope.get("endpoint"), scope["method"]
         endpoints = [endpoint]
-        if not any(endpoint is it.handler for it in _routes_of(self._router) if it.handler):
-            router = _open(endpoint)[1] or self._router  # Routing is not over.
-            endpoints = handlers_for(_routes_of(router), method, self._path_of(scope))
+        if endpoint is None or all(endpoint is not it.handler for it in self.routes()):
+            router = _open(endpoint).router  # Routing is not over, and may have passed a mount.
+            routes = _routes_of(router) if router else self.routes()
+            endpoints = handlers_for(routes, method, self._path_of(scope))
         return bool(endpoints) and all(_is_async(it, method) for it in endpoints)
 
     def ends_streams_honestly(self, scope: Mapping[str, Any]) -> bool:
@@ -77,13 +78,23 @@ class Adapter(Routed):
 
 
 def with_error_page(app: Any, owner: Any) -> Any:
-    """Starlette shows its error page further out than any middleware, where no job reaches."""
+    """Starlette's error page, and Sentry's hook, stand further out than a job's error gets."""
     if not isinstance(owner, Starlette):
         return app
+    if "sentry_sdk" in sys.modules:
+        app = partial(_reporting_to_sentry, app)
     pages = [it for key, it in owner.exception_handlers.items() if key in (500, Exception)]
     if not pages and not owner.debug:
         return app
     return ServerErrorMiddleware(app, pages[-1] if pages else None, owner.debug)
+
+
+async def _reporting_to_sentry(app: Any, scope: Any, receive: Any, send: Any) -> None:
+    try:
+        await app(scope, receive, send)
+    except Exception as error:  # If Sentry also reads the log, it drops the second report.
+        sys.modules["sentry_sdk"].capture_exception(error)
+        raise
 
 
 class _Stack(NamedTuple):
@@ -103,15 +114,16 @@ def _open(app: Any) -> _Stack:
     return _Stack(layers.classes_of(found), None)
 
 
-def _walk(router: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _walk(router: Any, prefix: str = "", within: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
     """Each route with its whole path. A mount comes before what is in it."""
     # Later versions of FastAPI keep an included router as one route.
     flatten = getattr(sys.modules.get("fastapi.routing"), "iter_route_contexts", iter)
     for route in flatten(router.routes):
         path = prefix + (getattr(route, "path", None) or "")
         yield path, route
-        if _is(route, Mount, Host) and (inner := _open(route.app).router):
-            yield from _walk(inner, path)
+        inner = _open(route.app).router if _is(route, Mount, Host) else None
+        if inner and id(inner) not in within:  # An app may be mounted in itself.
+            yield from _walk(inner, path, (*within, id(inner)))
 
 
 def _routes_of(router: Any) -> Iterator[AppRoute]:
