@@ -1,5 +1,6 @@
 """Moves bytes between an ASGI server, the request flow and the app."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable
 
@@ -8,6 +9,9 @@ from longrun.asgi.request import AsgiRequest
 from longrun.asgi.types import App, Message, Receive, Scope, Send
 from longrun.core.errors import ConfigError
 from longrun.core.record import Answer
+from longrun.frameworks import job_context
+from longrun.frameworks.site import Site
+from longrun.http.cors import Cors, is_cross_origin
 from longrun.http.flow import Passage
 from longrun.http.rate_limits import with_figures
 from longrun.http.service import Longrun, check_longrun
@@ -30,30 +34,53 @@ class LongrunMiddleware:
         self._handle = longrun._flow.handle
         self._pools = longrun._engine.pools
         self._lifespan = Lifespan(app, longrun._engine)
-        is_litestar = any(it.__module__ == "litestar.app" for it in type(app).__mro__)
-        self._below = _below_as_litestar if is_litestar else _below
+        self._site = Site(app, longrun)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            app = self._lifespan.serve if scope["type"] == "lifespan" else self.app
+            app = self._serve_lifespan if scope["type"] == "lifespan" else self.app
             return await app(scope, receive, send)
+        site = self._site
+        if not site.is_ready:
+            site.prepare(scope)
         # uvicorn passes on a method in lower case, and Django takes it for the real one.
         method, path = scope["method"].upper(), scope["path"]
         if mount := scope.get("root_path"):
-            path = self._below(mount, path)
+            path = site.framework.path_below(mount, path)
         plan = self._plan(method, path)
         if plan is None:
             return await self.app(scope, receive, send)
 
         request = AsgiRequest(self.app, scope, receive, method, path)
+        request.site = site
         if plan.route is not None and not self._lifespan.will_drain:
             self._lifespan.drain_on_signals(request.runtime)
-        outcome = await self._handle(request, plan)
+        context = job_context() if plan.route is not None else None
+        handling = self._handle(request, plan)
+        outcome = await (asyncio.create_task(handling, context=context) if context else handling)
         if isinstance(outcome, Answer):
             return await _send_answer(request.runtime, outcome, send)
+        if outcome.headers and is_cross_origin(request):
+            send = _exposing(site.cors, send)
         if outcome.slots:
             return await self._pass_with_slots(request.runtime, outcome, scope, receive, send)
         return await self.app(scope, receive, _adding_figures(outcome, send))
+
+    async def _serve_lifespan(self, scope: Scope, receive: Receive, send: Send) -> None:
+        sent = []
+
+        async def send_after_check(message: Message) -> None:
+            if message["type"] == "lifespan.startup.complete":  # Start-up may add routes.
+                self._site.prepare(scope)
+            sent.append(message)
+            await send(message)
+
+        try:
+            await self._lifespan.serve(scope, receive, send_after_check)
+        except ConfigError as error:
+            if not sent:
+                await send({"type": "lifespan.startup.failed", "message": f"longrun: {error}"})
+            raise
 
     async def _pass_with_slots(
         self, runtime: Runtime, passage: Passage, scope: Scope, receive: Receive, send: Send
@@ -72,17 +99,13 @@ class LongrunMiddleware:
             await self._pools.release(runtime, passage.slots)
 
 
-def _below(mount: str, path: str) -> str:
-    """Most servers leave the mount prefix in the path, and some take it out."""
-    mount = mount.rstrip("/")
-    if path.startswith(mount) and path[len(mount) : len(mount) + 1] in ("", "/"):
-        return path[len(mount) :] or "/"
-    return path
+def _exposing(cors: Cors, send: Send) -> Send:
+    def send_exposing(message: Message) -> Awaitable[None]:
+        if message["type"] == "http.response.start":
+            message = {**message, "headers": cors.exposing(message.get("headers", ()))}
+        return send(message)
 
-
-def _below_as_litestar(mount: str, path: str) -> str:
-    """Litestar routes on what follows the prefix, wherever in the path it stands."""
-    return "/" + path.split(mount, 1)[-1].lstrip("/")
+    return send_exposing
 
 
 def _adding_figures(passage: Passage, send: Send) -> Send:

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 
+import anyio
+
 from longrun.asgi.connection import JobConnection
 from longrun.asgi.threads import JobThreads
-from longrun.asgi.types import App, Receive, Scope
-from longrun.core.record import Body
+from longrun.asgi.types import App, Message, Receive, Scope
+from longrun.core.record import Body, Header
 from longrun.http.capture import Capture
 from longrun.http.request import Request, join_repeats
 from longrun.runtime.loops import current_runtime
 
 
 class AsgiRequest(Request):
-    __slots__ = ("_app", "_receive")
-
     def __init__(self, app: App, scope: Scope, receive: Receive, method: str, path: str) -> None:
         self._app = app
         self._receive = receive
@@ -28,6 +28,8 @@ class AsgiRequest(Request):
         if len(by_name) != len(pairs) or not b"".join(by_name).islower():
             by_name = join_repeats(pairs)
         self.header = by_name.get
+        if b"origin" in by_name:  # A job writes to its scope, and Litestar to `state` as well.
+            self._untouched = {**scope, "state": dict(scope.get("state", ()))}
 
     def raw_headers(self) -> Iterable[tuple[bytes, bytes]]:
         return self.native["headers"]  # type: ignore[no-any-return]
@@ -48,6 +50,27 @@ class AsgiRequest(Request):
             raise EOFError
         return message.get("body", b""), message.get("more_body", False)
 
+    async def ask_app(self, method: str, path: str, headers: list[Header]) -> list[Header]:
+        path = self.mount() + path
+        scope = {**self._untouched, "method": method, "path": path, "raw_path": path.encode()}
+        scope.update(headers=headers, query_string=b"", state=dict(scope["state"]))
+        unread, answered, found = [{"type": "http.request"}], anyio.Event(), []
+
+        async def receive() -> Message:
+            if unread:
+                return unread.pop()
+            await answered.wait()
+            return {"type": "http.disconnect"}
+
+        async def send(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                found.extend(message.get("headers", ()))
+            elif not message.get("more_body"):
+                answered.set()
+
+        await self.site.app(scope, receive, send)
+        return found
+
     async def call_app(self, body: Body, hidden: frozenset[bytes], capture: Capture) -> None:
         scope = dict(self.native)
         connection = JobConnection(self.runtime, self.native, scope, body, capture)
@@ -60,7 +83,7 @@ class AsgiRequest(Request):
             }
         threads, raised = JobThreads(self.runtime), None
         try:
-            await self._app(scope, connection.receive, connection.send)
+            await self.site.job_app(scope, connection.receive, connection.send)
         except BaseException as error:
             raised = error
             raise

@@ -14,6 +14,7 @@ from longrun.engine.engine import Engine, new_job
 from longrun.engine.run import Run, Slot
 from longrun.http.addresses import Proxies
 from longrun.http.capture import HOP_BY_HOP, Capture
+from longrun.http.cors import is_cross_origin
 from longrun.http.errors import ENGINE_ERRORS, HttpError, as_http_error, unknown_caller
 from longrun.http.fingerprint import LARGEST_INLINE_BODY, fingerprint
 from longrun.http.identity import Identifier
@@ -45,7 +46,15 @@ class Flow:
         identifier: Identifier,
         proxies: Proxies,
         replies: Replies,
+        routes: Sequence[Route],
     ) -> None:
+        self._targets = {
+            it.name: (
+                it.pattern.method or "POST",
+                "/" + "/".join(it.pattern.segments).replace("{}", "1"),
+            )
+            for it in routes
+        }
         self._engine = engine
         self._settings = settings
         self._identifier = identifier
@@ -61,6 +70,9 @@ class Flow:
 
     async def handle(self, request: Request, plan: Plan) -> Answer | Passage:
         if request.method == "OPTIONS" and request.header(b"access-control-request-method"):
+            if plan.is_jobs_api and is_cross_origin(request):
+                allowed = await request.site.cors.preflight(request, [*self._targets.values()])
+                return allowed or Passage([], ())
             return Passage([], ())
         request.proxies, request.caller, request.identified = self._proxies, None, None
         seen_at, route, pools = self._timers.now(), plan.route, plan.pools
@@ -91,7 +103,20 @@ class Flow:
             answer.headers = with_figures(answer.headers, figures)
         if request.method == "HEAD":
             answer.body = b""
+        if is_cross_origin(request):
+            await self._share(request, plan, answer)
         return answer
+
+    async def _share(self, request: Request, plan: Plan, answer: Answer) -> None:
+        if not plan.is_jobs_api:
+            targets = [(request.method, request.path)]
+        elif request.job_route in self._targets:
+            targets = [self._targets[request.job_route]]
+        else:
+            targets = [*self._targets.values()]
+        # The list tells of every route's jobs, and a refusal of none.
+        needs_all = answer.status < 400 or request.job_route is not None
+        await request.site.cors.share(request, answer, targets, needs_all)
 
     async def _run_job(
         self,

@@ -8,6 +8,7 @@ from typing import Any
 
 from longrun.core.caller import Caller
 from longrun.core.errors import ConfigError
+from longrun.http.framework import Framework
 from longrun.http.redaction import redacted_traceback
 from longrun.http.request import Request
 from longrun.runtime.timers import Timers
@@ -164,12 +165,17 @@ class Identifier:
 
     async def _ask(self, request: Request) -> object:
         runtime = request.runtime
+        framework = request.site.framework if request.site else Framework()
         found = (
             self._identify(request)
             if self.is_async
-            else await runtime.call(self._identify, request, workers=self._workers)
+            else await runtime.call(
+                framework.call_identify, self._identify, request, workers=self._workers
+            )
         )
-        return await found if runtime.suspends and inspect.isawaitable(found) else found
+        if runtime.suspends and inspect.isawaitable(found):
+            return await framework.await_identify(found)
+        return found
 
     def _accept(self, request: Request, found: object) -> None:
         if found is not None and not isinstance(found, Caller):

@@ -52,6 +52,7 @@ class JobsApi:
             ) from None
         if job is None:
             raise job_not_found()
+        request.job_route = job.route  # type: ignore[misc]
         return prefers.applied_to(
             self._replies.polled(request, job), wait, accepted=job.state is RUNNING
         )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl
 
 from longrun.core.caller import Caller
-from longrun.core.record import Body
+from longrun.core.record import Body, Header
 from longrun.runtime.base import Runtime
 
 if TYPE_CHECKING:
@@ -61,6 +61,9 @@ class Request(ABC):
     caller: Caller | None
     identified: bool | None  # None until `identify` is asked, and false if it raised.
 
+    site: Any = None
+    job_route: str | None = None  # Of the job that a poll is about.
+
     waits_block_others = False  # The server answers nobody else while this request waits.
 
     @property
@@ -102,6 +105,10 @@ class Request(ABC):
     @abstractmethod
     async def receive(self) -> tuple[bytes, bool]:
         """The next piece of the body, and whether more follows. Raises `EOFError` if cut short."""
+
+    async def ask_app(self, method: str, path: str, headers: list[Header]) -> list[Header]:
+        """The headers of the app's answer to a request with only `headers`, and no body."""
+        return []
 
     @abstractmethod
     def call_app(self, body: Body, hidden: frozenset[bytes], capture: "Capture") -> Awaitable[None]:

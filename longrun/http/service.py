@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from typing import Any, Unpack
+from weakref import WeakSet
 
 from longrun.core import checks
 from longrun.core.checks import Duration
@@ -66,6 +67,7 @@ class Longrun:
         trusted_proxies: str | Iterable[object] = (),
         **job_settings: Unpack[JobSettings],
     ) -> None:
+        self._sites: WeakSet[Any] = WeakSet()
         own_paths = check_jobs_path(jobs_path)
         self.identify = identify
         self.routes = check_routes(routes, own_paths)
@@ -92,7 +94,7 @@ class Longrun:
         self._router = Router(self.routes, self.limits, own_paths)
         replies = Replies(self.jobs_path, self.header_prefix, self.retry_after, self.routes)
         proxies = Proxies(trusted_proxies)
-        self._flow = Flow(self._engine, settings, self._identifier, proxies, replies)
+        self._flow = Flow(self._engine, settings, self._identifier, proxies, replies, self.routes)
         # `Longrun(another_store, **arguments)` is the same policy, for a simulation.
         self._arguments: dict[str, Any] = {
             "identify": identify,

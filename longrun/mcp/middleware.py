@@ -58,6 +58,7 @@ class McpMiddleware:
         self.app = app
         self._gate = LongrunMiddleware(app, longrun)
         self._path = path.rstrip("/")
+        self._gate._site.own_paths += [self._path, f"{self._path}/tools/*"]
         self._most_bytes = max(
             checks.count("max_result_bytes", max_result_bytes), _SMALLEST_RESULT_LIMIT
         )

@@ -21,7 +21,7 @@ class VirtualRequest(Request):
         headers: By lower-case name.
     """
 
-    __slots__ = ("_address", "_body", "_headers", "handler", "sender")
+    __slots__ = ("_address", "_body", "_headers", "handler", "job_route", "sender")
 
     def __init__(
         self,

@@ -8,6 +8,8 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from longrun.core.errors import ConfigError
 from longrun.core.record import Answer, Header
+from longrun.frameworks.site import Site
+from longrun.http.cors import Cors, is_cross_origin
 from longrun.http.flow import Passage
 from longrun.http.identity import is_async
 from longrun.http.rate_limits import RATE_HEADERS
@@ -40,21 +42,29 @@ class LongrunMiddleware:
         self._plan = longrun._router.plan
         self._handle = longrun._flow.handle
         self._engine = longrun._engine
+        self._site = Site(app, longrun)
         drain_on_sigterm(self._engine)
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        site = self._site
+        if not site.is_ready:
+            site.prepare(None)
         method, path = environ["REQUEST_METHOD"].upper(), environ.get("PATH_INFO") or "/"
         if not path.isascii():
             path = decode_path(path)
         plan = self._plan(method, path)
-        if plan is None or ("HTTP_UPGRADE" in environ and _is_websocket(self.app, environ, plan)):
+        if plan is None or ("HTTP_UPGRADE" in environ and _is_websocket(site, environ, plan)):
             return self.app(environ, start_response)
         if self._engine.serves_one_process and environ.get("wsgi.multiprocess"):
             raise ConfigError(NEEDS_SHARED_STORE)
 
-        outcome = run_blocking(self._handle(WsgiRequest(self.app, environ, method, path), plan))
+        request = WsgiRequest(self.app, environ, method, path)
+        request.site = site
+        outcome = run_blocking(self._handle(request, plan))
         if isinstance(outcome, Answer):
             return _send_answer(outcome, start_response)
+        if outcome.headers and is_cross_origin(request):
+            start_response = _exposing(site.cors, start_response)
         if outcome.headers:
             start_response = _adding_figures(outcome.headers, start_response)
         if outcome.slots:
@@ -116,21 +126,25 @@ class _HoldingBody:
             self._release()
 
 
-def _is_websocket(app: WSGIApplication, environ: WSGIEnvironment, plan: Plan) -> bool:
+def _is_websocket(site: Site, environ: WSGIEnvironment, plan: Plan) -> bool:
     """Anyone can send `Upgrade`, so the app's routes or the server must say so too."""
     if environ["HTTP_UPGRADE"].lower() != "websocket":
         return False
     if "wsgi.websocket" in environ and plan.route is None:  # gevent-websocket upgrades any path.
         return True
-    try:  # Flask-Sock and its like declare their routes to Werkzeug.
-        routes = getattr(app, "__self__", app).url_map  # type: ignore[union-attr]
-        return bool(routes.bind_to_environ(environ).match(return_rule=True)[0].websocket)
-    except Exception:  # Another framework, or no such route.
-        return False
+    return site.framework.is_websocket(environ)
 
 
 def _as_text(headers: list[Header]) -> list[tuple[str, str]]:
     return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers]
+
+
+def _exposing(cors: Cors, start_response: StartResponse) -> StartResponse:
+    def start_exposing(status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> Any:
+        raw = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
+        return start_response(status, _as_text(cors.exposing(raw)), exc_info)
+
+    return start_exposing
 
 
 def _adding_figures(figures: list[Header], start_response: StartResponse) -> StartResponse:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 from wsgiref.types import WSGIApplication, WSGIEnvironment
 
-from longrun.core.record import Body
+from longrun.core.record import Body, Header
 from longrun.http.capture import Capture
 from longrun.http.request import Request
 from longrun.runtime.threads import THREADS, run_blocking
@@ -36,7 +36,6 @@ def _environ_key(name: bytes) -> str:
 
 
 class WsgiRequest(Request):
-    __slots__ = ("_app", "_received")
     runtime = THREADS
 
     def __init__(
@@ -95,6 +94,28 @@ class WsgiRequest(Request):
         self._received += len(piece)
         return piece, bool(piece) and not (declared and self._received >= int(declared[-30:]))
 
+    async def ask_app(self, method: str, path: str, headers: list[Header]) -> list[Header]:
+        own = ("HTTP_", "CONTENT_", "REMOTE_USER", "RAW_URI", "REQUEST_URI", "werkzeug.request")
+        environ = {key: it for key, it in self.native.items() if not key.startswith(own)}
+        environ |= {_environ_key(name): value.decode("latin-1") for name, value in headers}
+        environ |= {"REQUEST_METHOD": method, "PATH_INFO": path.encode().decode("latin-1")}
+        environ |= {"QUERY_STRING": "", "wsgi.input": io.BytesIO()}
+        found: list[Header] = []
+
+        def start_response(
+            status: str, headers: list[tuple[str, str]], exc_info: Any = None
+        ) -> Any:
+            found[:] = [(name.encode("latin-1"), it.encode("latin-1")) for name, it in headers]
+            return lambda piece: None
+
+        body = self._app(environ, start_response)
+        try:
+            next(iter(body), None)
+        finally:
+            if hasattr(body, "close"):
+                body.close()
+        return found
+
     def call_app(self, body: Body, hidden: frozenset[bytes], capture: Capture) -> Any:
         environ = dict(self.native)
         for key in (*_OF_THE_CONNECTION, *map(_environ_key, hidden)):
@@ -105,7 +126,7 @@ class WsgiRequest(Request):
         environ["wsgi.multithread"] = True
         if len(body) or environ.get("CONTENT_LENGTH"):
             environ["CONTENT_LENGTH"] = str(len(body))
-        return _serve(self._app, environ, capture)
+        return _serve(self.site.job_app, environ, capture)
 
 
 async def _serve(app: WSGIApplication, environ: WSGIEnvironment, capture: Capture) -> None:
