@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 from django.core.management import call_command
@@ -104,6 +105,33 @@ def test_account_groups_users_or_turns_them_away(serve, users, ann):
     job_id = api.post(**log_in(ann)).job_id
     assert api.poll(job_id, **log_in(users.create_user("bob"))).status == 200
     assert api.poll(job_id, **log_in(users.create_user("eve"))).status == 401
+
+
+def test_a_caller_has_the_sessions_state_and_unless_shared_the_user(ann):
+    client = Client()
+    client.force_login(ann)
+    session = client.session
+    request = SimpleNamespace(method="GET", headers={"cookie": f"sessionid={session.session_key}"})
+    first, private = session_user()(request), session_user(shared=False)(request)
+    assert (first.user, private.user, private.state) == (None, str(ann.pk), first.state)
+    session["shop"] = "north"
+    session.save()
+    assert session_user()(request).state != first.state
+
+
+@pytest.mark.parametrize(
+    ("origin", "status"),
+    [
+        ("https://shop.site.test", 200),
+        ("http://shop.site.test", 401),
+        ("https://othersite.test", 401),
+        ("https://[", 401),
+        ("null", 401),
+    ],
+)
+def test_a_wildcard_trusts_the_origins_that_django_does(serve, ann, origin, status):
+    with override_settings(CSRF_TRUSTED_ORIGINS=["https://*.site.test"]):
+        assert serve().post(**log_in(ann, Origin=origin)).status == status
 
 
 def test_an_account_that_is_no_function_is_refused():

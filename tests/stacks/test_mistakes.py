@@ -66,7 +66,9 @@ def test_strangers_cannot_have_a_thread_each():
         gate.wait(10)
 
     async def flood():
-        client = client_of(asgi.LongrunMiddleware(FastAPI(), service(bearer_token(slow_lookup))))
+        app = FastAPI()
+        app.get("/work")(lambda: None)
+        client = client_of(asgi.LongrunMiddleware(app, service(bearer_token(slow_lookup))))
         calls = [client.get("/work", headers={"Authorization": "Bearer x"}) for _ in range(120)]
         asyncio.get_running_loop().call_later(0.5, gate.set)
         return await asyncio.gather(*calls)
