@@ -52,7 +52,7 @@ def check_routes(
 def _matches_nothing(pattern: Pattern, routes: list[AppRoute]) -> str:
     def likeness(route: AppRoute) -> tuple[float, bool]:
         paths = SequenceMatcher(None, "/".join(pattern.segments), "/".join(route.segments))
-        return paths.ratio(), route.methods != {"OPTIONS"}
+        return paths.ratio(), route.methods != frozenset({"OPTIONS"})
 
     hint = f": the nearest is {_name(max(routes, key=likeness))!r}" if routes else ""
     return f"the pattern '{pattern}' matches none of the app's routes{hint}"
