@@ -1,5 +1,7 @@
 """Each app has POST /api/export, GET /api/items/{int}, and whatever path a test adds."""
 
+import itertools
+import random
 import re
 import subprocess
 import sys
@@ -14,8 +16,6 @@ from django.core.handlers.wsgi import WSGIHandler
 from django.urls import include, path, re_path
 from django.views import View
 from fastapi import APIRouter, FastAPI
-from hypothesis import assume, given
-from hypothesis import strategies as st
 from starlette.applications import Starlette
 from starlette.endpoints import HTTPEndpoint
 from starlette.routing import Mount, Route, WebSocketRoute
@@ -25,6 +25,7 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from longrun import Capacity, ConfigError, Limit, asgi, wsgi
 from longrun.django import get_asgi_application
 from longrun.frameworks import framework_of
+from longrun.frameworks.routed import routes_at
 from longrun.http.route_check import check_routes
 from tests.frameworks.serving import django_site, longrun_for
 
@@ -160,25 +161,31 @@ def test_django_languages(cleanup):
 
 PIECES = ["a", "b", "/", "/", "?", "*", "+", "|", ".", r"\.", r"\d+", "(?P<n>[^/]+)", "(a|b/)"]
 PIECES += [r"([\w-]+)", "([.-9]+)", "(?:a/)", "{2}", "(?=a)", "[a|]"]
-regexes = st.tuples(
-    st.sampled_from(["^", "^", ""]), st.lists(st.sampled_from(PIECES), max_size=4).map("".join)
-).map("".join)
+PATHS = ["".join(it) for size in range(5) for it in itertools.product("ab1./", repeat=size)]
 
 
-@given(outer=regexes, inner=regexes, end=st.sampled_from(["$", "/?$", ""]), data=st.data())
-def test_a_path_that_djangos_regular_expressions_resolve_is_accepted(outer, inner, end, data):
-    try:
-        parts = [st.from_regex(re.compile(it), alphabet="ab1./") for it in (outer, inner + end)]
-    except re.error:
-        assume(False)
-    url = "".join(map(data.draw, parts))
-    entry = re_path(outer, include([re_path(inner + end, handler)]))
-    with django_site(entry):
+def test_every_path_that_djangos_regular_expressions_match_is_a_route():
+    choose, tried = random.Random(1), 0
+
+    def regex():
+        pieces = choose.choices(PIECES, k=choose.randint(0, 3))
+        return choose.choice(["^", "^", "^", ""]) + "".join(pieces)
+
+    for _ in range(400):
+        outer, inner = regex(), regex() + choose.choice(["$", "/?$", ""])
         try:
-            entry.resolve(url)
-        except Exception:
-            assume(False)
-        check(WSGIHandler(), f"/{url}")
+            re.compile(outer), re.compile(inner)
+        except re.error:
+            continue
+        leaf = re_path(inner, handler)
+        entry = re_path(outer, include([leaf]))
+        with django_site(entry):
+            routes = framework_of(WSGIHandler()).routes()
+        for url in PATHS:
+            if (below := entry.pattern.match(url)) and leaf.pattern.match(below[0]):
+                assert routes_at(routes, "GET", url), (outer, inner, url)
+                tried += 1
+    assert tried > 10_000
 
 
 def test_a_wrong_route_stops_start_up_and_not_construction():
