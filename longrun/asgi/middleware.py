@@ -47,8 +47,9 @@ class LongrunMiddleware:
             host.engine.drain_on_stop_signal(before_the_server=True)
         # uvicorn passes on a method in lower case, and Django takes it for the real one.
         method, path = scope["method"].upper(), scope["path"]
-        if mount := scope.get("root_path"):
-            path = host.site.framework.path_below(mount, path)
+        framework = host.site.framework
+        if mount := framework.own_mount or scope.get("root_path"):
+            scope["root_path"], path = mount, framework.path_below(mount, path)
         plan = host.plan(method, path)
         if plan is None and REPLAN not in scope:
             return await app(scope, receive, send)

@@ -25,6 +25,8 @@ class AsgiRequest(Request):
             by_name = join_repeats(pairs)
         self.by_name = by_name
         self.header = by_name.get
+        if b"origin" in by_name:  # For `ask_app`. A job writes to the scope, and to its `state`.
+            self._untouched = {**scope, "state": dict(scope.get("state", ()))}
 
     def scheme(self) -> str:
         return self.native.get("scheme") or "http"
@@ -55,8 +57,8 @@ class AsgiRequest(Request):
 
     async def ask_app(self, method: str, path: str, headers: list[Header]) -> list[Header]:
         path = self.mount() + path
-        scope = {**self.native, "method": method, "path": path, "raw_path": path.encode()}
-        scope.update(headers=headers, query_string=b"", state=dict(scope.get("state", ())))
+        scope = {**self._untouched, "method": method, "path": path, "raw_path": path.encode()}
+        scope.update(headers=headers, query_string=b"", state=dict(scope["state"]))
         unread, answered, found = (
             [{"type": "http.request", "body": b"", "more_body": False}],
             anyio.Event(),

@@ -56,6 +56,7 @@ class Run(Struct, eq=False):
     outcome: Outcome | None = None  # As soon as it is known.
     ended: Signal = field(default_factory=Signal)  # The outcome is stored, or cannot be yet.
     stop_as: State | None = None  # How it ends if it now stops without an answer.
+    _has_been_told: bool = False  # By `progress()`. A cancel would then only cut its clean-up.
     _report: Report | None = None
     _is_report_shared: bool = True
     _stirred: Signal | None = None
@@ -97,6 +98,7 @@ class Run(Struct, eq=False):
                 self._stirred.set()
             self._on_news(self)
         if self.stop_as is not None:
+            self._has_been_told = True
             raise JobCancelled
 
     def first_report(self) -> Signal:
@@ -161,7 +163,9 @@ class Run(Struct, eq=False):
 
     async def _interrupt(self) -> None:
         pause = _LOOK_EVERY
-        while self.stop_as and self._work and not self._work.interrupt(self):
+        while self.stop_as and self._work and not self._has_been_told:
+            if self._work.interrupt(self):
+                return
             await self.runtime.sleep(self._clock.real, pause)
             pause = min(pause * 1.1, 10 * _LOOK_EVERY)
 

@@ -54,14 +54,15 @@ class Host:
     def prepare(self, scope: Mapping[str, Any] | None = None) -> None:
         """Learn the app and check its routes, once they have all been added."""
         longrun, framework = self._longrun, framework_of(self._app, scope)
-        check_routes(
-            framework,
-            longrun.routes,
-            longrun.limits,
-            longrun.jobs_path,
-            own_paths=[path for host in longrun._hosts for path in host._own_paths],
-            others=[framework_of(host._app) for host in longrun._hosts if host is not self],
-        )
+        if longrun.check_routes:
+            check_routes(
+                framework,
+                longrun.routes,
+                longrun.limits,
+                longrun.jobs_path,
+                own_paths=[path for host in longrun._hosts for path in host._own_paths],
+                others=[framework_of(host._app) for host in longrun._hosts if host is not self],
+            )
         self.site = Site(self._app, framework.for_jobs(self._app), framework, longrun._proxies)
         self.is_ready = True
 

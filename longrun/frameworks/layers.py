@@ -9,20 +9,6 @@ _INNER = ("__self__", "app", "application", "inner", "wsgi_application", "__wrap
 _MOST_LAYERS = 64
 # Starlette's `BaseHTTPMiddleware` ends a broken stream as if it were whole, and only then raises.
 _RELAY = "starlette.middleware.base"
-_KEEP_PATHS = (
-    "channels.",
-    "corsheaders.",
-    "debug_toolbar.",
-    "django.",
-    "fastapi.",
-    "longrun.",
-    "opentelemetry.",
-    "sentry_sdk.",
-    "starlette.",
-    "uvicorn.",
-    "werkzeug.middleware.proxy_fix",
-)
-_ANSWER_PATHS = (_RELAY, "django.contrib.flatpages", "django.contrib.staticfiles")
 
 
 def layers_of(app: Any) -> list[Any]:
@@ -38,11 +24,6 @@ def layers_of(app: Any) -> list[Any]:
 
 def classes_of(layers: Iterable[Any]) -> list[Any]:
     return [type(it) for it in layers if not isinstance(it, MethodType)]
-
-
-def may_reroute(modules: Iterable[str]) -> bool:
-    """Whether middleware from these modules may change a path, or answer one itself."""
-    return any(not it.startswith(_KEEP_PATHS) or it.startswith(_ANSWER_PATHS) for it in modules)
 
 
 def may_end_broken_streams(middleware: Iterable[Any]) -> bool:

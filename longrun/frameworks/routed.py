@@ -2,32 +2,19 @@
 
 import inspect
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from longrun.core.patterns import ANY_SEGMENT, Pattern, split_path
-from longrun.frameworks.layers import may_end_broken_streams, may_reroute
+from longrun.frameworks.layers import may_end_broken_streams
 from longrun.http.framework import UNUSED_METHOD, AppRoute, Framework
 
 ANYTHING = "{rest:path}"
 PLACEHOLDER = re.compile(r"\{\w+(?::(?P<after>\w+))?\}|<(?:(?P<before>\w+)(?:\(.*?\))?:)?\w+>")
-_WITHIN_A_SEGMENT = frozenset(
-    [
-        "any",
-        "date",
-        "datetime",
-        "decimal",
-        "float",
-        "int",
-        "slug",
-        "str",
-        "string",
-        "time",
-        "timedelta",
-        "uuid",
-    ]
-)
+_WITHIN_A_SEGMENT = {"any", "decimal", "float", "int", "slug", "str", "string", "uuid"}
+_WITHIN_A_SEGMENT |= {"date", "datetime", "time", "timedelta"}
 
 
 def app_route(path: str, methods: Iterable[str] | None, handler: Any = None) -> AppRoute:
@@ -54,22 +41,29 @@ def is_async_throughout(handler: Any) -> bool:
     return all(map(inspect.iscoroutinefunction, (outer, inspect.unwrap(outer))))
 
 
-class Routed(Framework):
+class Routed(Framework, ABC):
     """`middleware` holds the classes of what stands between longrun and the app's router."""
 
     answers_preflights = False  # CORS middleware inside longrun keeps them all from the handlers.
 
     def __init__(self, middleware: Sequence[Any]) -> None:
-        self.may_reroute = may_reroute(getattr(it, "__module__", "") for it in middleware)
         self._is_honest = not may_end_broken_streams(middleware)
+        self._routes: list[AppRoute] | None = None
+
+    @abstractmethod
+    def find_routes(self) -> Iterable[AppRoute]: ...
+
+    def routes(self) -> list[AppRoute]:
+        if self._routes is None:
+            self._routes = list(self.find_routes())
+        return self._routes
 
     def ends_streams_honestly(self, scope: Mapping[str, Any]) -> bool:
         return self._is_honest
 
     def harmless_request(self, path: str, jobs_path: str) -> tuple[str, str] | None:
-        routes = self.routes() or []
+        routes, probes = self.routes(), ("OPTIONS", UNUSED_METHOD)
         for candidate in (path, path.rstrip("/") + "/-", jobs_path):
-            probes = ("OPTIONS", UNUSED_METHOD)
             if not any(handlers_for(routes, method, candidate) for method in probes):
                 return UNUSED_METHOD, candidate
         return ("OPTIONS", path) if self.answers_preflights else None

@@ -9,6 +9,7 @@ from longrun.core.outcome import Header
 from longrun.http.reply import Reply
 from longrun.http.request import Request
 from longrun.http.routes import Route
+from longrun.runtime.timers import REAL_TIMERS
 
 _ORIGIN, _EXPOSE = b"access-control-allow-origin", b"access-control-expose-headers"
 _CREDENTIALS = b"access-control-allow-credentials"
@@ -19,6 +20,7 @@ _PASSED_ON = (
     b"access-control-request-headers access-control-request-private-network"
 ).split()
 _CACHE_BYTES, _CACHE_SECONDS = 1 << 20, 10
+_PATIENCE = 5.0
 
 Target = tuple[str, str]  # The method and the path of a request to the app.
 

@@ -36,7 +36,7 @@ def _may_equal(own: str, other: str) -> bool:
 
 class Framework:
     stops_by_hang_up = False  # Only `http.disconnect` cancels a handler.
-    may_reroute = False  # Middleware inside longrun may change a path, or answer it itself.
+    own_mount = ""  # A prefix that the app puts in place of the server's, as FastAPI may.
 
     def routes(self) -> list[AppRoute] | None:
         return None

@@ -1,6 +1,5 @@
 """Refuses a pattern that applies to nothing, and a `jobs_path` that hides a route of the app."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
@@ -10,7 +9,6 @@ from longrun.core.policy import Capacity, Limit
 from longrun.http.framework import AppRoute, Framework
 from longrun.http.routes import Route
 
-logger = logging.getLogger("longrun")
 
 
 def check_routes(
@@ -27,11 +25,9 @@ def check_routes(
         return
     jobs, *more = map(parse_pattern, (f"{jobs_path}/*", *own_paths))
     known = [*own, *(AppRoute(str(it), None, it.segments, it.open_ended) for it in (jobs, *more))]
-    is_sure = not framework.may_reroute
     for other in others:
         shown = other.routes()
         known += [AppRoute("/*", None, (), True)] if shown is None else shown
-        is_sure &= not other.may_reroute
 
     patterns = [it.pattern for it in routes] + [it for limit in limits for it in limit.on]
     unmatched = [it for it in patterns if not any(route.overlaps(it) for route in known)]
@@ -43,16 +39,16 @@ def check_routes(
         if route.handler is not None and not route.open_ended
         if route.segments[: len(jobs.segments)] == jobs.segments
     ]
-    if unmatched and not is_sure:
-        logger.warning("Unless middleware changes or answers paths, %s", "; ".join(problems))
-    elif problems:
+    if unmatched:
+        problems.append("if middleware or another app serves such a path, pass check_routes=False")
+    if problems:
         raise ConfigError("; ".join(problems))
 
 
 def _matches_nothing(pattern: Pattern, routes: list[AppRoute]) -> str:
     def likeness(route: AppRoute) -> tuple[float, bool]:
         paths = SequenceMatcher(None, "/".join(pattern.segments), "/".join(route.segments))
-        return paths.ratio(), pattern.method in (route.methods or ())
+        return paths.ratio(), route.methods != frozenset({"OPTIONS"})
 
     hint = f": the nearest is {_name(max(routes, key=likeness))!r}" if routes else ""
     return f"the pattern '{pattern}' matches none of the app's routes{hint}"

@@ -23,8 +23,8 @@ from longrun.http.settings import (
     Wait,
     check_header_prefix,
     check_jobs_path,
-    check_limits,
-    check_routes,
+    distinct_limits,
+    distinct_routes,
 )
 from longrun.runtime.loops import current_runtime
 from longrun.runtime.threads import THREADS, run_blocking
@@ -50,6 +50,7 @@ class Longrun:
         trusted_proxies: The addresses and networks whose `proxy_header` is believed.
         proxy_header: "X-Forwarded-For" or "Forwarded": the one that those proxies write.
         key_pattern: A regular expression that every idempotency key must match in full.
+        check_routes: Whether to refuse a pattern that matches none of the app's routes.
         **job_settings: See `JobSettings`.
     """
 
@@ -71,14 +72,16 @@ class Longrun:
         trusted_proxies: str | Iterable[object] = (),
         proxy_header: str = "X-Forwarded-For",
         key_pattern: str | re.Pattern[str] | None = None,
+        check_routes: bool = True,
         **job_settings: Unpack[JobSettings],
     ) -> None:
         own_paths = check_jobs_path(jobs_path)
         self.identify = identify
         keys = compile_key_pattern(key_pattern)
         self.key_pattern = None if keys is None else keys.pattern
-        self.routes = check_routes(routes, own_paths)
-        self.limits = check_limits(limits)
+        self.routes = distinct_routes(routes, own_paths)
+        self.check_routes = checks.flag("check_routes", check_routes)
+        self.limits = distinct_limits(limits)
         self.jobs_path = "/" + "/".join(own_paths.segments)
         self.header_prefix = check_header_prefix(header_prefix)
         self.retry_after = checks.whole_seconds("retry_after", retry_after)

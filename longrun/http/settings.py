@@ -74,7 +74,7 @@ def check_header_prefix(prefix: object) -> str:
     return prefix + "-" if prefix[-1:].isalnum() else prefix
 
 
-def check_routes(given: Iterable[Route], jobs_path: Pattern) -> tuple[Route, ...]:
+def distinct_routes(given: Iterable[Route], jobs_path: Pattern) -> tuple[Route, ...]:
     routes = _all_of("routes", given, Route, "Route('POST /exports')")
     patterns: set[Pattern] = set()
     kinds: dict[str, Kind] = {}
@@ -95,7 +95,7 @@ def check_routes(given: Iterable[Route], jobs_path: Pattern) -> tuple[Route, ...
     return routes
 
 
-def check_limits(given: Iterable[Limit | Capacity]) -> tuple[Limit | Capacity, ...]:
+def distinct_limits(given: Iterable[Limit | Capacity]) -> tuple[Limit | Capacity, ...]:
     limits = _all_of("limits", given, (Limit, Capacity), "Limit('5/minute')")
     shapes: dict[tuple[type, str], object] = {}
     for limit in limits:
