@@ -1,202 +1,182 @@
-"""The steps for jobs, in SQL. Each runs inside a transaction that holds the write lock."""
+"""The steps for jobs. What must be atomic is in `sql/jobs_steps.sql`."""
 
+import time
 from collections.abc import Sequence
 
-from msgspec.structs import replace
+from msgspec.structs import astuple
 
-from longrun.core.idempotency import is_repeat, twin_of
-from longrun.core.job_state import EXPIRED, FORGOTTEN, RUNNING, TRANSITIONS, UNFINISHED
-from longrun.core.record import Record
-from longrun.stores.protocol import Refusal
-from longrun.stores.sqlite.rows import LAPSED, JobRows
+from longrun.core.claim import STARTED, WITHDRAWN_FOR, Admission, Claim
+from longrun.core.errors import ResultTooLarge
+from longrun.core.job_state import EXPIRED, RUNNING
+from longrun.core.outcome import Blob, InBlob, Outcome
+from longrun.core.stored_job import Snapshot, Verdict
+from longrun.runtime.base import Runtime
+from longrun.runtime.chore import Chore
+from longrun.stores.answers import pack_answer, piece_number
+from longrun.stores.protocol import Renewal, Terms
+from longrun.stores.sqlite.database import Database, Write, step
+from longrun.stores.sqlite.rows import ALIVE_UNTIL, JobRows
 
-# A job, and its stored answer if the reader may have it.
-Found = tuple[Record, bytes | None]
+_EARLIER = """WHERE position = coalesce(
+        (SELECT position FROM jobs WHERE id = :id),
+        (SELECT position FROM jobs WHERE owner = :owner AND key = :key AND key != ''),
+        (SELECT min(position) FROM jobs INDEXED BY running WHERE :key = '' AND :twin != ''
+            AND state = 'running' AND (owner, kind, twin, credential) = (:owner, :kind, :twin, :by))
+    ) AND NOT EXISTS (SELECT 1 FROM withdrawn WHERE id = :id AND :now < until)"""
+_RUNNING = "INDEXED BY running WHERE state = 'running' AND"
+_LAPSED = f"{_RUNNING} {ALIVE_UNTIL} <= :lease_now"
+_AWAITING = f"""{_RUNNING} owner > :prefix AND owner < :prefix || x'ff'
+    AND {ALIVE_UNTIL} - resume_within <= :lease_now LIMIT :most"""
+_LISTED = """INDEXED BY listed WHERE owner = :owner AND state != 'expired' AND position < :before
+    AND ifnull(due_at > :now, 1) AND ifnull(credential = :by, 1) ORDER BY position DESC LIMIT :most"""
+_PIECES = """SELECT number, chunk FROM chunks JOIN jobs USING (position)
+    WHERE id = ? AND number BETWEEN ? AND ? ORDER BY number"""
+_OVERDUE = f"""SELECT id FROM jobs {_LAPSED}
+    UNION ALL SELECT id FROM jobs WHERE due_at <= :now LIMIT 200"""
 
-_NEXT_USE = (
-    "(SELECT coalesce(max(used), 0) + 1 FROM jobs WHERE owner = :owner AND used IS NOT NULL)"
-)
 
+class SQLiteJobs(JobRows):
+    def __init__(self, db: Database, terms: Terms) -> None:
+        super().__init__(db, terms)
+        self.sweeper = Chore(terms.clock.waits, 5.0, self._sweep)
 
-class JobTable(JobRows):
-    __slots__ = ()
+    @step
+    async def check(self, runtime: Runtime) -> None:
+        self.db.query("SELECT 1")
 
-    def claim(self, owner: str, job: Record, max_running: int, may_start: bool) -> Found | Refusal:
-        if earlier := self._find_earlier(owner, job):
-            return self._use(earlier) if is_repeat(job, earlier) else (self._seen(earlier), None)
-        if self._count_running(owner, job.kind) >= max_running:
-            lapsed = self._select(
-                f"WHERE owner = :owner AND kind = :kind AND {LAPSED}", owner=owner, kind=job.kind
-            )
-            for other in lapsed:
-                self._settle(other)
-            if not lapsed or self._count_running(owner, job.kind) >= max_running:
-                return Refusal.ACCOUNT_FULL
-        # A claim that its sender gave up on may still get here, even after its withdrawal.
-        if not may_start or not self._writes or job.state is FORGOTTEN:
-            return Refusal.NO_ROOM
-        lease_until = self._lease_now + self._terms.lease
-        self._db.execute(
-            """INSERT INTO jobs (id, owner, kind, route, credential, key, fingerprint, cancellable,
-                keep, remember, state, started_at, lease_from, lease_until)
-            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', ?, ?, ?)""",
-            (
-                job.id, owner, job.kind, job.route, job.credential, job.key, job.fingerprint,
-                job.cancellable, job.keep, job.remember,
-                self._now, self._lease_now, lease_until,
-            ),
-        )  # fmt: skip
-        started = replace(
-            job, position=self._db.lastrowid, started_at=self._now, lease_until=lease_until
-        )
-        return started.seen_at(self._now, self._lease_now), None
+    @step
+    async def claim(
+        self, runtime: Runtime, claim: Claim, max_running: int, has_room: bool
+    ) -> Snapshot | Admission:
+        if not self.sweeper.scheduled:
+            self.sweeper.schedule()
+        owner, was_full = self._prefix + claim.account, False
+        request = {"id": claim.id, "key": claim.key, "twin": claim.twin, "by": claim.owner}
+        while True:
+            for job in await self._select(_EARLIER, True, owner=owner, kind=claim.kind, **request):
+                if job.claim.id == claim.id and job.state is RUNNING and job.attempt == 1:
+                    return STARTED
+                return await self._use(job) if claim.repeats(job.claim) else self._show(job)
+            terms = (self._terms.lease, max_running, has_room and self._has_room(owner))
+            row = (claim.id, owner, *astuple(claim)[2:], *terms)
+            [(reply,)] = await Write("claims", [row], bool(claim.key or claim.resume_within))
+            if reply == "account_full" and not was_full:  # Perhaps with jobs that have lapsed.
+                values = {"owner": owner, "lease_now": self._terms.clock.real.now()}
+                lapsed = self.db.query(f"SELECT id FROM jobs {_LAPSED} AND owner = :owner", values)
+                if was_full := bool(lapsed):
+                    await Write("sweeps", lapsed)
+                    continue
+            if reply != "found":
+                return Admission(reply)
 
-    def withdraw(self, owner: str, job_id: str) -> None:
-        if (job := self._find(owner, job_id)) and job.state in UNFINISHED:
-            self._forget(job)
+    @step
+    async def withdraw(self, runtime: Runtime, claim: Claim) -> None:
+        await Write("withdrawals", [(claim.id, WITHDRAWN_FOR)], True)
 
-    def renew(self, jobs: Sequence[Record], lease: float) -> list[str]:
-        self._db.executemany(
-            """UPDATE jobs SET progress = ?, lease_from = ?, lease_until = ?
-            WHERE id = ? AND state = 'running'""",
-            [(job.progress, self._lease_now, self._lease_now + lease, job.id) for job in jobs],
-        )
-        self._db.executemany(
-            """UPDATE jobs SET ended_at = :now, due_at = :now + keep
-            WHERE id = :id AND state = 'interrupted' AND due_at > :now""",
-            [{"now": self._now, "id": job.id} for job in jobs],
-        )
-        must_stop = "SELECT 1 FROM jobs WHERE id = ? AND state = 'running' AND stop_requested"
+    @step
+    async def renew(
+        self, runtime: Runtime, renewals: Sequence[Renewal], lease: float
+    ) -> list[Verdict]:
+        rows = [(it.claim.id, it.attempt, it.progress, lease) for it in renewals]
+        unusual = set(await Write("renewals", rows))
         return [
-            job.id
-            for job in jobs
-            if job.cancellable and self._db.execute(must_stop, (job.id,)).fetchall()
+            await self._judge(it.claim, it.attempt) if (it.claim.id,) in unusual else Verdict.GO_ON
+            for it in renewals
         ]
 
-    def put_chunk(self, job_id: str, number: int, chunk: bytes) -> None:
-        self._db.execute(
-            """INSERT OR REPLACE INTO chunks SELECT position, ?, ? FROM jobs
-            WHERE id = ? AND state IN ('running', 'interrupted')""",
-            (number, chunk, job_id),
-        )
+    @step
+    async def finish(
+        self, runtime: Runtime, claim: Claim, attempt: int, outcome: Outcome
+    ) -> int | Verdict:
+        body, allowance = outcome.answer.body if outcome.answer else b"", self._terms.allowance
+        job = (claim.id, self._prefix + claim.account, attempt)
+        end = (outcome.state.value, outcome.progress, outcome.frees_key)
+        answer = (pack_answer(outcome.answer), len(body), isinstance(body, InBlob))
+        row = (*job, *end, *answer, allowance.answers, allowance.size)
+        if replies := await Write("finishes", [row], True):
+            return replies.count(("evicted",))
+        verdict = await self._judge(claim, attempt)
+        return verdict if verdict in (Verdict.UNKNOWN, Verdict.LOST) else 0
 
-    def get_chunk(self, job_id: str, number: int) -> bytes | None:
-        query = "SELECT chunk FROM chunks JOIN jobs USING (position) WHERE id = ? AND number = ?"
-        rows = self._db.execute(query, (job_id, number)).fetchall()
-        return rows[0][0] if rows else None
+    @step
+    async def read(self, runtime: Runtime, account: str, job_id: str) -> Snapshot | None:
+        job = await self._find(account, job_id, with_answer=True)
+        return job and await self._use(job)
 
-    def finish(
-        self, owner: str, outcome: Record, answer: bytes, size: int, frees_key: bool
-    ) -> int | None:
-        job, db = self._find(owner, outcome.id), self._db
-        if job is None:
-            return None
-        if outcome.state not in TRANSITIONS[job.state]:
-            return 0
-        if job.state is not RUNNING:
-            self._drop_answer(job)
-        db.execute(
-            f"""UPDATE jobs SET state = :state, progress = :progress, ended_at = :now,
-                due_at = :now + keep, size = :size, used = {_NEXT_USE}
-            WHERE position = :position""",
-            {"state": outcome.state.value, "progress": outcome.progress, "now": self._now}
-            | {"size": size, "owner": owner, "position": job.position},
-        )
-        if frees_key:
-            db.execute("UPDATE jobs SET key = '' WHERE position = ?", (job.position,))
-        db.execute("INSERT INTO answers VALUES (?, ?)", (job.position, answer))
-        db.execute(
-            """INSERT INTO totals VALUES (?, 1, ?) ON CONFLICT (owner)
-            DO UPDATE SET answers = answers + 1, size = size + excluded.size""",
-            (owner, size),
-        )
-        return self._evict(owner)
+    @step
+    async def request_stop(self, runtime: Runtime, account: str, job_id: str) -> None:
+        if (job := await self._find(account, job_id)) and job.may_be_stopped():
+            await Write("stops", [(job_id,)], True)
 
-    def read(self, owner: str, job_id: str) -> Found | None:
-        job = self._find(owner, job_id)
-        return None if job is None else self._use(job)
+    @step
+    async def append(
+        self,
+        runtime: Runtime,
+        claim: Claim,
+        attempt: int,
+        blob: Blob,
+        offset: int,
+        pieces: Sequence[bytes],
+    ) -> Verdict:
+        if not self._has_room(size=2 * sum(map(len, pieces))):  # In the log, and then in the file.
+            raise ResultTooLarge
+        numbered = enumerate(pieces, piece_number(blob, offset))
+        await Write("pieces", [(claim.id, attempt, *piece) for piece in numbered], True)
+        return await self._judge(claim, attempt)
 
-    def request_stop(self, owner: str, job_id: str) -> None:
-        if (job := self._find(owner, job_id)) and job.state is RUNNING:
-            self._db.execute("UPDATE jobs SET stop_requested = 1 WHERE id = ?", (job_id,))
+    @step
+    async def read_blob(
+        self, runtime: Runtime, claim: Claim, blob: Blob, offset: int, most: int
+    ) -> list[bytes]:
+        job, first = await self._find(claim.account, claim.id), piece_number(blob, offset)
+        if job is None or job.state is EXPIRED:
+            return []
+        rows = self.db.query(_PIECES, (claim.id, first, first + most - 1))
+        return [piece for due, (number, piece) in enumerate(rows, first) if number == due]
 
-    def list_jobs(
-        self, owner: str, credential: str | None, before: int | None, count: int
-    ) -> list[Record]:
-        listed: list[Record] = []
-        while len(listed) < count:
-            page = self._select(
-                """INDEXED BY listed WHERE owner = :owner AND state != 'expired'
-                AND position < :before AND coalesce(credential = :credential, 1)
-                ORDER BY position DESC LIMIT :count""",
-                owner=owner,
-                credential=credential,
-                before=1 << 62 if before is None else before,
-                count=count - len(listed),
-            )
-            if not page:
-                break
-            before = page[-1].position
-            listed += [
-                self._seen(job) for job in page if self._settle(job) and job.state is not EXPIRED
-            ]
-        return listed
+    @step
+    async def lapsed(self, runtime: Runtime, most: int) -> list[Snapshot]:
+        jobs = await self._select(_AWAITING, prefix=self._prefix, most=most)
+        return [self._show(job) for job in jobs if job.state is RUNNING]
 
-    def owners(self, prefix: str) -> list[str]:
-        """Hops from owner to owner in the index, past all their jobs."""
-        query = (
-            "SELECT min(owner) FROM jobs INDEXED BY listed WHERE owner > ? AND state != 'expired'"
-        )
-        owners = [prefix]
-        while (owner := self._db.execute(query, owners[-1:]).fetchall()[0][0] or "").startswith(
-            prefix
-        ):
-            owners.append(owner)
-        return owners[1:]
+    @step
+    async def take_over(self, runtime: Runtime, claim: Claim, attempt: int, taker: str) -> bool:
+        job = await self._find(claim.account, claim.id)
+        if job and job.awaits_another_attempt(self._lease_now):
+            row = (claim.id, attempt, job.lease_until, taker, self._terms.lease)
+            await Write("take_overs", [row], True)
+            job = await self._find(claim.account, claim.id)
+        return job is not None and (job.attempt, job.taker) == (attempt + 1, taker)
 
-    def _find_earlier(self, owner: str, request: Record) -> Record | None:
-        if job := self._find(owner, request.id):
-            return job
-        if request.key:
-            jobs = self._select(
-                "WHERE owner = :owner AND key = :key AND key != ''", owner=owner, key=request.key
-            )
-            return jobs[0] if jobs and self._settle(jobs[0]) else None
-        if twin_of(request):
-            for job in self._select(
-                """INDEXED BY running WHERE owner = :owner AND kind = :kind AND state = 'running'
-                AND fingerprint = :fingerprint AND credential = :credential""",
-                owner=owner,
-                kind=request.kind,
-                fingerprint=request.fingerprint,
-                credential=request.credential,
-            ):
-                if self._settle(job) and job.state is RUNNING:
-                    return job
-        return None
+    @step
+    async def list_jobs(
+        self, runtime: Runtime, account: str, owner: str | None, before: int | None, count: int
+    ) -> list[Snapshot]:
+        page = {"before": 1 << 62 if before is None else before, "most": count}
+        jobs = await self._select(_LISTED, False, owner=self._prefix + account, by=owner, **page)
+        return [self._show(job) for job in jobs if job.state is not EXPIRED]
 
-    def _count_running(self, owner: str, kind: str) -> int:
-        query = """SELECT count(*) FROM jobs INDEXED BY running
-            WHERE owner = ? AND kind = ? AND state = 'running'"""
-        count: int = self._db.execute(query, (owner, kind)).fetchall()[0][0]
-        return count
+    @step
+    async def accounts(self, runtime: Runtime) -> list[str]:
+        rows = self.db.query("SELECT DISTINCT owner FROM jobs WHERE state != 'expired'")
+        return sorted(it[len(self._prefix) :] for (it,) in rows if it.startswith(self._prefix))
 
-    def _seen(self, job: Record) -> Record:
-        seen = job.seen_at(self._now, self._lease_now)
-        seen.account = job.account.partition("\n")[2]
-        return seen
+    @step
+    async def namespaces(self, runtime: Runtime) -> list[str]:
+        rows = self.db.query("SELECT DISTINCT owner FROM jobs")
+        return sorted({owner.partition("\n")[0] for (owner,) in rows})
 
-    def _use(self, job: Record) -> Found:
-        if job.state is RUNNING or job.state is EXPIRED:
-            return self._seen(job), None
-        if self._writes and self._terms.allowance.refresh_on_use:
-            # The most recent answer is left alone, so polling it again costs no fsync.
-            self._db.execute(
-                f"""UPDATE jobs SET used = {_NEXT_USE}
-                WHERE position = :position AND used < {_NEXT_USE} - 1""",
-                {"owner": job.account, "position": job.position},
-            )
-        rows = self._db.execute(
-            "SELECT answer FROM answers WHERE position = ?", (job.position,)
-        ).fetchall()
-        return self._seen(job), rows[0][0] if rows else None
+    async def _judge(self, claim: Claim, attempt: int) -> Verdict:
+        job = await self._find(claim.account, claim.id)
+        return Verdict.UNKNOWN if job is None else job.verdict_on(attempt)
+
+    def _sweep(self) -> bool:
+        while self.db.transact([self._sweep_some]) == [True]:  # After an error, the next one does.
+            time.sleep(0.003)  # Longer than a waiting writer sleeps.
+        return True
+
+    async def _sweep_some(self) -> bool:
+        clock = self._terms.clock
+        if overdue := self.db.query(_OVERDUE, {"now": clock.now(), "lease_now": clock.real.now()}):
+            await Write("sweeps", overdue)
+        return len(overdue) == 200

@@ -1,56 +1,62 @@
-"""The steps for buckets and pools, in SQL. Each runs inside a transaction."""
+"""The steps for buckets and pools. What must be atomic is in `sql/limits_steps.sql`."""
 
+import time
 from collections.abc import Sequence
-from sqlite3 import Cursor
+from functools import partial
 
-from longrun.core.token_bucket import FULL, Decision, Rate
-from longrun.runtime.clock import Clock
+from longrun.core.caller import digest
+from longrun.core.token_bucket import Decision, Draw
+from longrun.runtime.base import Runtime
+from longrun.runtime.chore import Chore
+from longrun.stores.protocol import Slot, Terms
+from longrun.stores.sqlite.database import Database, Write, step
 
-
-def take(name: str, rate: Rate, cost: int, clock: Clock, db: Cursor) -> Decision:
-    rows = db.execute("SELECT spent, since FROM buckets WHERE name = ?", (name,)).fetchall()
-    decision, bucket = rate.take(complex(*rows[0]) if rows else FULL, cost, clock.now())
-    db.execute(
-        "INSERT OR REPLACE INTO buckets VALUES (?, ?, ?, ?)",
-        (name, bucket.real, bucket.imag, decision.reset_at),
-    )
-    return decision
+# An index on `full_at` would spare the sweep its look at each, but double the cost of every `take`.
+_LAST_NAME = "SELECT max(name) FROM (SELECT name FROM buckets WHERE name > ? ORDER BY 1 LIMIT 2000)"
 
 
-def sweep_buckets(most: int, clock: Clock, after: str, db: Cursor) -> str | None:
-    """Delete the full among the next buckets, and return the last name seen.
+class SQLiteLimits:
+    def __init__(self, db: Database, terms: Terms) -> None:
+        self.db = db
+        self.sweeper = Chore(terms.clock.waits, 30.0, self._sweep)
+        self._prefix, self._lease = f"{terms.namespace}\n", terms.lease
 
-    An index on `full_at` would spare this look at each, but double the cost of every `take`.
-    """
-    query = "SELECT max(name) FROM (SELECT name FROM buckets WHERE name > ? ORDER BY name LIMIT ?)"
-    last: str | None = db.execute(query, (after, most)).fetchall()[0][0]
-    db.execute(
-        "DELETE FROM buckets WHERE name > ? AND name <= ? AND full_at <= ?",
-        (after, last, clock.now()),
-    )
-    return last
+    @step
+    async def take(self, runtime: Runtime, draws: Sequence[Draw]) -> list[Decision]:
+        if not self.sweeper.scheduled:
+            self.sweeper.schedule()
+        rows = []
+        for limit, subject, rate, cost in draws:
+            shape = (rate.size, rate.size + rate.slack, rate.per_second, rate.period, rate.window)
+            rows.append((digest(f"{self._prefix}{limit}\n{subject}"), cost, *shape))
+        buckets = await Write("draws", rows)
+        return [
+            rate.take(complex(spent, since), cost, now)[0]
+            for (_, _, rate, cost), (_, spent, since, now) in zip(draws, buckets, strict=False)
+        ]
 
+    @step
+    async def hold(self, runtime: Runtime, slot: Slot, size: int) -> bool:
+        return bool(await self._lease_slots([slot], self._lease, size))
 
-def hold_slot(pool: str, holder: str, slots: int, lease: float, clock: Clock, db: Cursor) -> bool:
-    now = clock.real.now()
-    count_others = "SELECT count(*) FROM slots WHERE pool = ? AND holder != ?"
-    db.execute(
-        "DELETE FROM slots WHERE pool = ? AND (lease_from > ? OR lease_until <= ?)",
-        (pool, now, now),
-    )
-    if db.execute(count_others, (pool, holder)).fetchall()[0][0] >= slots:
-        return False
-    db.execute("INSERT OR REPLACE INTO slots VALUES (?, ?, ?, ?)", (pool, holder, now, now + lease))
-    return True
+    @step
+    async def renew(self, runtime: Runtime, slots: Sequence[Slot], lease: float) -> None:
+        await self._lease_slots(slots, lease)
 
+    async def release(self, runtime: Runtime, slot: Slot) -> None:
+        await self.renew(runtime, [slot], 0)
 
-def renew_slots(held: Sequence[tuple[str, str]], lease: float, clock: Clock, db: Cursor) -> None:
-    now = clock.real.now()
-    db.executemany(
-        "UPDATE slots SET lease_from = ?, lease_until = ? WHERE pool = ? AND holder = ?",
-        [(now, now + lease, pool, holder) for pool, holder in held],
-    )
+    def _lease_slots(self, slots: Sequence[Slot], lease: float, size: int = 0) -> Write:
+        return Write("leases", [(self._prefix + pool, by, lease, size) for pool, by in slots])
 
+    def _sweep(self) -> bool:
+        after = ""
+        while isinstance(last := self.db.transact([partial(self._sweep_some, after)])[0], str):
+            after = last
+            time.sleep(0.003)  # Longer than a waiting writer sleeps.
+        return bool(after or last)  # There were buckets, or there was an error.
 
-def release_slot(pool: str, holder: str, db: Cursor) -> None:
-    db.execute("DELETE FROM slots WHERE pool = ? AND holder = ?", (pool, holder))
+    async def _sweep_some(self, after: str) -> object:
+        if last := self.db.query(_LAST_NAME, (after,))[0][0]:
+            await Write("sweeps", [(after, last)])
+        return last

@@ -1,117 +1,92 @@
-"""Rows of jobs: finding them, and what time and eviction do to them."""
+"""Reading jobs, which takes no lock unless it finds that time has changed one."""
 
-from sqlite3 import Cursor
-from typing import Any
+import shutil
 
+from longrun.core.claim import Claim, is_within_fair_share
 from longrun.core.job_state import EXPIRED, FORGOTTEN, RUNNING, State
-from longrun.core.record import Record
+from longrun.core.stored_job import Snapshot, StoredJob
+from longrun.stores.answers import unpack_answer
 from longrun.stores.protocol import Terms
+from longrun.stores.sqlite.database import CannotWrite, Database, Locked, Write
 
-LAPSED = "state = 'running' AND NOT (lease_from <= :lease_now AND :lease_now < lease_until)"
-_SELECT = """SELECT id, owner, kind, route, credential, key, fingerprint, cancellable, keep,
-    remember, state, progress, NULL, stop_requested, position, started_at, ended_at,
-    CASE WHEN lease_from <= :lease_now THEN lease_until ELSE :lease_now END FROM jobs"""
-_STATES = {state.value: state for state in State}
-_SWEPT_WITH_EACH_FINISH = 4
+# As in the view `overdue`.
+ALIVE_UNTIL = "CASE WHEN lease_from > :lease_now + 60 THEN resume_within ELSE lease_until END"
+_SELECT = f"""SELECT id, owner, kind, route, credential, key, fingerprint, sameness, twin,
+    cancellable, keep, remember, resume_within, position, started_at, {ALIVE_UNTIL}, state,
+    attempt, taker, stop_requested, progress, NULL, ended_at, lease_until,
+    used < (SELECT max(used) FROM jobs AS kept WHERE owner = jobs.owner AND used NOT NULL),
+    (SELECT answer FROM answers WHERE :with_answer AND position = jobs.position) FROM jobs """
+# No index has all of an owner's rows, so they are counted in a sample. Each takes about 600 bytes.
+_HELD = """WITH RECURSIVE sample (position, stride) AS (
+        SELECT max(position), (max(position) - (SELECT min(position) FROM jobs)) / 200 | 1 FROM jobs
+        UNION ALL SELECT position - stride, stride FROM sample LIMIT 400
+    ) SELECT 600 * total(stride) + (SELECT total(size) FROM totals WHERE owner = :owner)
+    FROM sample CROSS JOIN jobs USING (position) WHERE owner = :owner"""
+_REUSABLE = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+_LARGEST_LOG = 16 << 20
+
+
+class Job(StoredJob, eq=False, gc=False):
+    lease_until: float = 0.0
+    is_behind: bool = False  # Whether its account has used another answer since.
+    packed: bytes | None = None
 
 
 class JobRows:
-    """One step's view of the tables. In here, a record's `account` holds its `owner`.
-
-    With `writes` off, as on a full disk, it finds what is there and changes nothing.
-    """
-
-    __slots__ = ("_db", "_lease_now", "_now", "_terms", "_writes")
-
-    def __init__(self, db: Cursor, terms: Terms, writes: bool = True) -> None:
-        self._db = db
+    def __init__(self, db: Database, terms: Terms) -> None:
+        self.db = db
         self._terms = terms
-        self._writes = writes
-        self._now = terms.clock.now()
-        self._lease_now = terms.clock.real.now()
+        self._prefix = f"{terms.namespace}\n"
 
-    def sweep(self, most: int) -> bool:
-        """Apply time to jobs that nobody asks about, and say whether more may be due."""
-        for job in self._select(f"INDEXED BY running WHERE {LAPSED} LIMIT :most", most=most):
-            self._settle(job)
-        return self._expire_due(most)
+    async def _select(self, clauses: str, with_answer: bool = False, **values: object) -> list[Job]:
+        """The jobs that are still remembered, as time has left them."""
+        may_write = True
+        while True:
+            self._now, self._lease_now = self._terms.clock.now(), self._terms.clock.real.now()
+            values.update(now=self._now, lease_now=self._lease_now, with_answer=with_answer)
+            jobs, overdue = [], []
+            for row in self.db.query(_SELECT + clauses, values):
+                account = row[1].removeprefix(self._prefix)
+                claim = Claim(row[0], account, *row[2:9], bool(row[9]), *row[10:13])
+                job = Job(claim, *row[13:16], State(row[16]), *row[17:])
+                state = job.pass_time(self._now, self._lease_now)
+                if state is FORGOTTEN or (job.state is RUNNING and state is not RUNNING):
+                    overdue.append((claim.id,))
+                job.state = state
+                if state is EXPIRED:
+                    job.progress, job.packed = b"", None
+                if state is not FORGOTTEN:
+                    jobs.append(job)
+            if not overdue or not may_write:
+                return jobs
+            try:
+                await Write("sweeps", overdue)
+            except CannotWrite:
+                may_write = False
 
-    def _select(self, clauses: str, **values: Any) -> list[Record]:
-        values["lease_now"] = self._lease_now
-        jobs = [Record(*row) for row in self._db.execute(f"{_SELECT} {clauses}", values)]
-        for job in jobs:
-            job.state, job.cancellable = _STATES[job.state], bool(job.cancellable)
-            job.stop_requested = bool(job.stop_requested)
-        return jobs
+    async def _find(self, account: str, job_id: str, with_answer: bool = False) -> Job | None:
+        clauses, owner = "WHERE id = :id AND owner = :owner", self._prefix + account
+        return next(iter(await self._select(clauses, with_answer, id=job_id, owner=owner)), None)
 
-    def _find(self, owner: str, job_id: str) -> Record | None:
-        jobs = self._select("WHERE id = :id AND owner = :owner", id=job_id, owner=owner)
-        return jobs[0] if jobs and self._settle(jobs[0]) else None
+    def _show(self, job: Job) -> Snapshot:
+        return job.snapshot(self._now, self._lease_now)
 
-    def _settle(self, job: Record) -> bool:
-        """Apply what time has done to a job, and say whether it is still remembered."""
-        if job.state is RUNNING:
-            if self._lease_now < job.lease_until:
+    async def _use(self, job: Job) -> Snapshot:
+        snapshot = job.snapshot(self._now, self._lease_now, unpack_answer(job.packed))
+        if job.is_behind and job.packed and self._terms.allowance.refresh_on_use:
+            try:
+                await Write("uses", [(job.claim.id,)])
+            except (CannotWrite, Locked):  # The answer matters more than its place in the LRU.
+                pass
+        return snapshot
+
+    def _has_room(self, owner: str | None = None, size: int = 0) -> bool:
+        """Whether `size` more bytes fit, and `owner` is within its fair share."""
+        try:
+            free = shutil.disk_usage(self.db.path).free - size
+            if free > self.db.path.stat().st_size + _LARGEST_LOG:  # More than all accounts hold.
                 return True
-            job.state, job.ended_at = State.INTERRUPTED, job.lapsed_at(self._now, self._lease_now)
-            if self._writes:
-                self._db.execute(
-                    "UPDATE jobs SET state = ?, ended_at = ?, due_at = ? WHERE position = ?",
-                    (job.state.value, job.ended_at, job.expires_at, job.position),
-                )
-        state = job.state_at(self._now)
-        if state is not job.state and self._writes:
-            (self._forget if state is FORGOTTEN else self._expire)(job)
-        if state is EXPIRED:
-            job.progress = b""
-        job.state = state
-        return state is not FORGOTTEN
-
-    def _expire_due(self, most: int) -> bool:
-        due = self._select("WHERE due_at <= :now LIMIT :most", now=self._now, most=most)
-        for job in due:
-            self._settle(job)
-        return len(due) == most
-
-    def _evict(self, owner: str) -> int:
-        if self._expire_due(_SWEPT_WITH_EACH_FINISH) and self._exceeds_allowance(owner):
-            # Answers that have expired must not crowd out those that have not.
-            clauses = "INDEXED BY lru WHERE owner = :owner AND used IS NOT NULL AND due_at <= :now"
-            for job in self._select(clauses, owner=owner, now=self._now):
-                self._settle(job)
-        evicted = 0
-        while self._exceeds_allowance(owner):
-            clauses = "WHERE owner = :owner AND used IS NOT NULL ORDER BY used LIMIT 1"
-            self._expire(self._select(clauses, owner=owner)[0])
-            evicted += 1
-        return evicted
-
-    def _exceeds_allowance(self, owner: str) -> bool:
-        rows = self._db.execute(
-            "SELECT answers, size FROM totals WHERE owner = ?", (owner,)
-        ).fetchall()
-        return bool(rows) and self._terms.allowance.is_exceeded_by(*rows[0])
-
-    def _drop_answer(self, job: Record) -> None:
-        db = self._db
-        if db.execute("DELETE FROM answers WHERE position = ?", (job.position,)).rowcount:
-            db.execute(
-                """UPDATE totals SET answers = answers - 1,
-                size = size - (SELECT size FROM jobs WHERE position = ?) WHERE owner = ?""",
-                (job.position, job.account),
-            )
-            db.execute("DELETE FROM totals WHERE owner = ? AND answers = 0", (job.account,))
-
-    def _expire(self, job: Record) -> None:
-        self._drop_answer(job)
-        self._db.execute("DELETE FROM chunks WHERE position = ?", (job.position,))
-        self._db.execute(
-            """UPDATE jobs SET state = 'expired', progress = x'', used = NULL, due_at = ?
-            WHERE position = ?""",
-            (job.forgotten_at, job.position),
-        )
-
-    def _forget(self, job: Record) -> None:
-        if job.state is not EXPIRED:
-            self._expire(job)
-        self._db.execute("DELETE FROM jobs WHERE position = ?", (job.position,))
+        except FileNotFoundError:  # Just deleted, which the next batch will see.
+            return True
+        held = self.db.query(_HELD, {"owner": owner})[0][0]
+        return is_within_fair_share(held, free + self.db.query(_REUSABLE)[0][0])

@@ -1,56 +1,40 @@
-"""Tells this process's waiters what other processes have written. SQLite has no notifications."""
+"""Tells this process's waiters what any process has written. SQLite has no notifications."""
 
-from collections.abc import Callable
-from sqlite3 import Cursor
-
-from longrun.core.errors import StoreUnavailable
 from longrun.runtime.chore import Chore
 from longrun.runtime.timers import Timers
+from longrun.stores.protocol import Wake
 from longrun.stores.sqlite.database import Database
 from longrun.stores.watchers import Watchers
 
-_LOOK_EVERY = 0.02
+_NEWS = "SELECT id, stop_requested + appends FROM jobs INDEXED BY running WHERE state = 'running'"
 
 
-class Watcher:
+class Watcher(Watchers):
     """While anyone waits, it reads one counter; only if that has moved, the running jobs."""
 
-    def __init__(self, database: Database, timers: Timers) -> None:
-        self.watchers = Watchers()
-        self._database = database  # Its own, since a connection's counter skips its own commits.
-        self._seen: tuple[Cursor, int] | None = None
-        self._told_to_stop: set[str] = set()
-        self._looker = Chore(timers, _LOOK_EVERY, self._look)
+    def __init__(self, db: Database, timers: Timers) -> None:
+        super().__init__()
+        self.db = db  # Its own, since a connection's counter skips its own commits.
+        self._version: object = None
+        self._told: dict[str, int] = {}
+        self._looker = Chore(timers, 0.02, self._look)
 
-    def watch(self, job_id: str, wake: Callable[[], object]) -> None:
-        self.watchers.add(job_id, wake)
+    def watch(self, job_id: str, wake: Wake) -> None:
+        super().watch(job_id, wake)
         self._looker.schedule()
 
-    def close(self) -> None:
-        if not self.watchers.by_job:
-            self._looker.cancel()
-        self._database.close()
-
     def _look(self) -> bool:
-        try:
-            [running] = self._database.transact([self._running_if_changed], "BEGIN")
-        except StoreUnavailable:  # The waiters find that out when they next read.
-            running = None
-        if running is not None:
-            # Listed after the read, so a job that is newer than the read is woken needlessly,
-            # and none that ended before it is missed.
-            watched = list(self.watchers.by_job)
-            stopping = {job_id for job_id in watched if running.get(job_id)}
-            for job_id in (set(watched) - running.keys()) | (stopping - self._told_to_stop):
-                self.watchers.wake(job_id)
-            self._told_to_stop = stopping
-        return bool(self.watchers.by_job)
+        # After an error, the waiters find it out when they next read.
+        if self.by_job and isinstance(news := self.db.transact([self._read_news])[0], dict):
+            # Listed after the read, so that no job that ended before it is missed.
+            told, self._told = self._told, {it: news.get(it, -1) for it in list(self.by_job)}
+            for job_id, count in self._told.items():
+                if count < 0 or count != told.get(job_id, 0):
+                    self.wake(job_id)
+        return bool(self.by_job)
 
-    def _running_if_changed(self, db: Cursor) -> dict[str, int] | None:
-        seen = (db, db.execute("PRAGMA data_version").fetchall()[0][0])
-        if seen == self._seen:
-            return None
-        query = "SELECT id, stop_requested FROM jobs INDEXED BY running WHERE state = 'running'"
-        running = dict(db.execute(query))
-        self._seen = seen
-        return running
+    async def _read_news(self) -> dict[str, int] | None:
+        version = (self.db.query("PRAGMA data_version"), self.db.cursor)
+        news = None if version == self._version else dict(self.db.query(_NEWS))
+        self._version = version
+        return news

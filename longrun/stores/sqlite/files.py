@@ -1,0 +1,77 @@
+"""Opening a file safely: its format, and what a deleted or replaced one leaves behind."""
+
+import os
+import sqlite3
+from contextlib import ExitStack, suppress
+from importlib.resources import files
+from pathlib import Path
+
+from longrun.core.errors import StoreMisconfigured
+
+_FORMATS = {"jobs": (int.from_bytes(b"LRjb"), 2), "limits": (int.from_bytes(b"LRlm"), 1)}
+# `user_version` is the oldest format whose code may still use the file.
+_IDENTITY = """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master),
+    (SELECT count(*) FROM sqlite_master WHERE name GLOB 'format_*')
+    FROM pragma_application_id, pragma_user_version"""
+_SESSION = """PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST;
+    PRAGMA temp_store = MEMORY; CREATE TEMP TABLE clock AS SELECT 0 AS now, 0 AS lease_now;"""
+
+
+def inode(name: str) -> int | None:
+    try:
+        return os.stat(name).st_ino
+    except OSError:
+        return None
+
+
+def create(path: Path, old_logs: set[int | None]) -> None:
+    """Make the file if need be, and remove a log that belongs to one that had its name before.
+
+    Closing any descriptor of a file drops the process's locks on it, so none may be open.
+    """
+    with ExitStack() as opened:
+        try:
+            opened.callback(os.close, file := os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+        except OSError as error:
+            raise StoreMisconfigured(f"cannot create or write {path}: {error.strerror}") from None
+        if not hasattr(os, "lockf"):  # On Windows, where an open file cannot be deleted.
+            return
+        with suppress(BlockingIOError, PermissionError, FileNotFoundError):
+            os.lockf(file, os.F_TLOCK, 0)  # Past this, no process uses the file or can begin to.
+            opened.callback(os.close, index := os.open(f"{path}-shm", os.O_RDWR))
+            if inode(f"{path}-wal") not in old_logs:
+                with suppress(BlockingIOError, PermissionError):
+                    return os.lockf(index, os.F_TEST, 0)  # Nor the log: a crash left it here.
+            Path(f"{path}-wal").unlink(missing_ok=True)
+            os.unlink(f"{path}-shm")
+
+
+def read_format(db: sqlite3.Cursor, path: Path, role: str) -> int:
+    [(application_id, oldest, tables, marks)] = db.execute(_IDENTITY).fetchall()
+    if (application_id, oldest, tables) == (0, 0, 0):
+        return 0
+    if application_id != _FORMATS[role][0]:
+        raise StoreMisconfigured(
+            f"{path} is another program's database: give longrun a file of its own"
+        )
+    if oldest > _FORMATS[role][1]:
+        raise StoreMisconfigured(f"{path} has format version {oldest}, from a newer longrun")
+    return int(marks) + 1
+
+
+def set_up(db: sqlite3.Cursor, path: Path, role: str) -> None:
+    (application_id, latest), scripts = _FORMATS[role], files(__package__) / "sql"
+    found = read_format(db, path, role)
+    if db.execute("PRAGMA journal_mode = WAL").fetchall() != [("wal",)]:
+        raise StoreMisconfigured(f"{path} cannot use WAL: put it on a local disk")
+    for version in range(found + 1, latest + 1):
+        try:
+            db.executescript(
+                f"""BEGIN IMMEDIATE; {(scripts / f"{role}_format_{version}.sql").read_text()}
+                PRAGMA application_id = {application_id}; PRAGMA user_version = 1; COMMIT"""
+            )
+        except sqlite3.OperationalError:
+            db.connection.rollback()
+            if read_format(db, path, role) < version:  # Or else another process came first.
+                raise
+    db.executescript(_SESSION + (scripts / f"{role}_steps.sql").read_text())

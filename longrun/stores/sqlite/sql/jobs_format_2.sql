@@ -1,0 +1,9 @@
+-- This only adds, and reads no row, so that workers of format 1 go on serving beside it.
+ALTER TABLE jobs ADD sameness TEXT NOT NULL DEFAULT '';
+ALTER TABLE jobs ADD twin TEXT NOT NULL DEFAULT '';
+ALTER TABLE jobs ADD resume_within REAL NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD attempt INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE jobs ADD taker TEXT NOT NULL DEFAULT '';
+ALTER TABLE jobs ADD appends INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE withdrawn (id TEXT PRIMARY KEY, until REAL NOT NULL) WITHOUT ROWID;
+CREATE VIEW format_2 AS SELECT 2;  -- Each format after the first leaves such a mark.
