@@ -12,6 +12,12 @@ _URL = re.compile(r"([A-Za-z][A-Za-z0-9+]{0,19})://(.*)", re.DOTALL)
 _CHOICES = (
     "'memory://', 'sqlite:///file.db', 'redis://host', 'rediss://host' or 'redis+cluster://host'"
 )
+# These tune the app's own connections, and say nothing of which file it is or how it is kept.
+_HARMLESS_TO_SQLITE = re.compile(
+    "mode=rwc?|(?:cache|cached_statements|charset|check_same_thread|detect_types|init_command"
+    "|isolation_level|timeout|transaction_mode|uri)=.*",
+    re.DOTALL,
+)
 
 
 def open_store(store: str | Store, *, create: bool = True) -> Store:
@@ -27,7 +33,7 @@ def open_store(store: str | Store, *, create: bool = True) -> Store:
     location, _, query = rest.partition("?")
     if scheme == "memory":
         return _memory(location, query)
-    if scheme in ("sqlite", "sqlite3"):
+    if scheme in ("sqlite", "sqlite3", "sqlite+pysqlite", "sqlite+aiosqlite", "spatialite"):
         return _sqlite(location, query, create)
     if scheme in ("redis", "rediss", "redis+cluster", "rediss+cluster"):
         return _redis(f"{scheme}://{rest}")
@@ -48,13 +54,16 @@ def _memory(location: str, query: str) -> Store:
 
 
 def _sqlite(location: str, query: str, create: bool) -> Store:
-    if not location.startswith("/") or query:
-        raise ConfigError(
-            "a SQLite store is 'sqlite:///relative.db' or 'sqlite:////absolute.db', with no options"
-        )
+    if not location.startswith("/"):
+        raise ConfigError("a SQLite store is 'sqlite:///relative.db' or 'sqlite:////absolute.db'")
+    options = dict(parse_qsl(query))
+    for name, value in options.items():
+        if not _HARMLESS_TO_SQLITE.fullmatch(f"{name}={value}"):
+            raise ConfigError(f"a SQLite store cannot follow the option {name!r} in its URL")
     from longrun.stores.sqlite import SQLiteStore
 
-    return SQLiteStore(unquote(location[1:]), create=create)
+    path = unquote(location[1:]).removeprefix("file:" if "uri" in options else "")
+    return SQLiteStore(path, create=create and options.get("mode") != "rw")
 
 
 def _redis(url: str) -> Store:

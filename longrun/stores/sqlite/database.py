@@ -11,10 +11,12 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import chain
+from operator import length_hint
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakSet
 
 from msgspec import Struct
@@ -22,7 +24,6 @@ from msgspec import Struct
 from longrun.core.errors import StoreMisconfigured, StoreUnavailable
 from longrun.runtime.base import Coro, DeadlinePassed, Runtime
 from longrun.runtime.clock import Clock
-from longrun.runtime.forks import ForkSafeLock
 from longrun.runtime.timers import real_monotonic
 from longrun.stores.lanes import Lanes, NotSent, StoreTimedOut
 from longrun.stores.sqlite import files
@@ -30,7 +31,8 @@ from longrun.stores.sqlite import files
 logger = logging.getLogger("longrun")
 Row = tuple[Any, ...]
 Step = Callable[[], Coro[Any]]
-Method = TypeVar("Method", bound=Callable[..., Coro[Any]])
+T = TypeVar("T")
+P = ParamSpec("P")
 
 _APPLY = "UPDATE clock SET now = ?, lease_now = ?"
 _ROWS_PER_INSERT = 50  # Before 3.32, a statement takes at most 999 values.
@@ -55,16 +57,18 @@ class Write(Struct):
         return (yield self) or []
 
 
-def step(method: Method) -> Method:
-    """Has a method run as a step of its object's `db`."""
+def step(
+    method: Callable[Concatenate[Any, P], Coro[T]],
+) -> Callable[Concatenate[Any, Runtime, P], Coro[T]]:
+    """Has a method take a runtime, and run as a step of its object's `db`."""
 
-    async def send(self: Any, runtime: Runtime, *args: Any, **named: Any) -> Any:
-        result = await self.db.lanes.send(runtime, partial(method, self, runtime, *args, **named))
+    async def send(self: Any, runtime: Runtime, /, *args: P.args, **named: P.kwargs) -> T:
+        result: T = await self.db.lanes.send(runtime, partial(method, self, *args, **named))
         if isinstance(result, Exception):
             raise result
         return result
 
-    return cast(Method, send)
+    return send
 
 
 class Database:
@@ -77,17 +81,14 @@ class Database:
         self.cursor: sqlite3.Cursor | None = None
         self._inodes: list[int | None] = []
         self._waits_for_disk: bool | None = None
-        with _opening.lock:
+        with _opening:
             _databases.add(self)
 
     def inspect(self) -> None:
         """Refuse a file that is not ours, without changing it."""
-        with self._lock:
-            try:
-                self._open(files.read_format)
-            except sqlite3.Error as error:
-                if isinstance(failure := self._explain(error), StoreMisconfigured):
-                    raise failure from None
+        with self._lock, suppress(Locked, CannotWrite):
+            self._deadline = 0.0
+            self._patiently(lambda: self._open(files.read_format))
             self._disconnect()
 
     async def exchange(self, runtime: Runtime, steps: Sequence[Step]) -> list[Any]:
@@ -108,13 +109,15 @@ class Database:
             return [Locked(f"{self.path} is busy") for _ in steps]
         try:
             self._deadline = deadline
-            self._is_current = self.cursor is not None and self._inodes == self._find_inodes()
+            if self.cursor and self._inodes != self._find_inodes():
+                logger.error("%s was deleted or replaced: its keys may run again", self.path)
+                self._disconnect()
             return self._run(dict(enumerate(step() for step in steps)))
         finally:
             self._lock.release()
 
     def query(self, sql: str, values: Any = ()) -> list[Row]:
-        return self._patiently(lambda db: db.execute(sql, values).fetchall())
+        return self._patiently(lambda: self._connect().execute(sql, values).fetchall())
 
     def close(self) -> None:
         if self._lock.acquire(blocking=False):  # In use means that it will be needed again.
@@ -146,13 +149,14 @@ class Database:
                 failure = error
 
     def _apply(self, writes: dict[int, Write]) -> dict[int, list[Row]]:
-        queues, replies = defaultdict(list), defaultdict(list)
+        queues: dict[str, list[Row]] = defaultdict(list)
+        replies = defaultdict(list)
         for at, write in writes.items():
             queues[write.queue] += [(at, *row) for row in write.rows]
         for queue, rows in queues.items():
-            # Many rows to a statement, since each statement may cost a long wait for the GIL.
-            for start in range(0, len(rows), _ROWS_PER_INSERT):
-                some = rows[start : start + _ROWS_PER_INSERT]
+            # Each statement may cost a long wait for the GIL, but it keeps a copy of its values.
+            most = _ROWS_PER_INSERT if max(map(length_hint, chain(*rows)), default=0) < 9000 else 1
+            for some in (rows[start : start + most] for start in range(0, len(rows), most)):
                 marks = ",".join([f"(?{',?' * (len(some[0]) - 1)})"] * len(some))
                 self.query(f"INSERT INTO {queue} VALUES {marks}", [*chain(*some)])
         waits_for_disk = any(write.waits_for_disk for write in writes.values())
@@ -160,17 +164,17 @@ class Database:
             self.query(f"PRAGMA synchronous = {'FULL' if waits_for_disk else 'NORMAL'}")
             self._waits_for_disk = waits_for_disk
         now, lease_now = self._clock.now, self._clock.real.now
-        self._patiently(lambda db: db.execute(_APPLY, (now(), lease_now())).fetchall())
+        self._patiently(lambda: self._connect().execute(_APPLY, (now(), lease_now())))
         for row in self.query("SELECT * FROM replies"):
             replies[row[0]].append(row[1:])
         return replies
 
-    def _patiently(self, attempt: Callable[[sqlite3.Cursor], list[Row]]) -> list[Row]:
+    def _patiently(self, attempt: Callable[[], T]) -> T:
         pause = 0.0001
         while True:
             try:
-                return attempt((self._is_current and self.cursor) or self._open(files.set_up))
-            except sqlite3.Error as error:
+                return attempt()
+            except (sqlite3.Error, OSError) as error:
                 if not isinstance(failure := self._explain(error), Locked):
                     self._disconnect()
                     raise failure from None
@@ -182,42 +186,52 @@ class Database:
     def _find_inodes(self) -> list[int | None]:
         return [files.inode(name) for name in self._names]
 
+    def _connect(self) -> sqlite3.Cursor:
+        return self.cursor or self._open(files.set_up)
+
     def _open(self, prepare: Callable[[sqlite3.Cursor, Path, str], object]) -> sqlite3.Cursor:
-        with _opening.lock:
-            inodes = self._find_inodes()
+        with _opening:
             siblings = [it for it in _databases if it.path == self.path and it.cursor]
-            if not any(it._inodes[0] == inodes[0] for it in siblings):
-                files.create(self.path, {it._inodes[1] for it in siblings})
-            if moved := [it for it in siblings if it._inodes != inodes]:
-                logger.error("%s was deleted or replaced: keys in it may run again", self.path)
+            moved = [it for it in siblings if it._inodes != self._find_inodes()]
             for other in moved:  # A process's connections to a file share its log's index.
                 other.close()
-            self._disconnect()
-            cursor = sqlite3.connect(self.path, 0, 0, None, check_same_thread=False).cursor()
+            is_open = any(it.cursor for it in siblings)
+            if any(it.cursor for it in moved) or not (is_open or files.make_ready(self.path)):
+                raise BlockingIOError
+            inode = files.inode(self._names[0])
+            db = sqlite3.connect(
+                self.path, timeout=0, isolation_level=None, check_same_thread=False
+            )
             try:
-                prepare(cursor, self.path, self._role)
+                prepare(cursor := db.cursor(), self.path, self._role)
             except BaseException:
-                cursor.connection.close()
+                db.close()
                 raise
-            self._inodes, self._waits_for_disk = self._find_inodes(), None
-            self.cursor, self._is_current = cursor, True
+            self.cursor, self._waits_for_disk = cursor, None
+            self._inodes = [inode, *self._find_inodes()[1:]]
             return cursor
 
     def _disconnect(self) -> None:
-        if self.cursor is not None:
-            self.cursor.connection.close()  # If the file has moved, SQLite deletes nothing.
-            self.cursor = None
+        with _opening, suppress(OSError):
+            if self.cursor is not None:
+                file, log, _ = self._find_inodes()
+                self.cursor.connection.close()  # If the file has moved, SQLite deletes nothing.
+                self.cursor = None
+                if file not in (None, self._inodes[0]) and log and log == self._inodes[1]:
+                    files.make_ready(self.path, has_old_log=True)
 
-    def _explain(self, error: sqlite3.Error) -> StoreUnavailable:
-        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
-            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_PROTOCOL:
+    def _explain(self, error: sqlite3.Error | OSError) -> StoreUnavailable:
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF or error:
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_PROTOCOL | BlockingIOError():
                 return Locked(f"another process holds {self.path} locked")
             case sqlite3.SQLITE_NOTADB | sqlite3.SQLITE_CORRUPT:
                 cure = "restore it from a backup, or name another file"
                 return StoreMisconfigured(f"{self.path} is corrupt or is not a database: {cure}")
-            case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
+            case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | PermissionError():
                 cure = "check its and its folder's permissions"
                 return StoreMisconfigured(f"cannot write {self.path} ({error}): {cure}")
+            case FileNotFoundError():
+                return StoreMisconfigured(f"cannot create {self.path}: its folder is gone")
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                 return CannotWrite(f"cannot write {self.path}: {error}")
         return StoreUnavailable(f"{self.path}: {error}")
@@ -226,22 +240,21 @@ class Database:
 # SQLite keeps each file's locks in one table for the whole process. A child that inherited it
 # would believe that it held locks that it does not, so no connection may cross a fork.
 _databases: WeakSet[Database] = WeakSet()
-_opening = ForkSafeLock()
-_held_for_fork: list[Database] = []
+_opening = threading.RLock()
+_held_for_fork = ExitStack()
 
 
 def _before_fork() -> None:
-    with _opening.lock:
+    with _opening:
         databases = sorted(_databases, key=id)
     for database in databases:
-        database._lock.acquire()
+        _held_for_fork.enter_context(database._lock)
         database._disconnect()
-        _held_for_fork.append(database)
+    _held_for_fork.enter_context(_opening)
 
 
 def _after_fork() -> None:
-    while _held_for_fork:
-        _held_for_fork.pop()._lock.release()
+    _held_for_fork.pop_all().close()
 
 
 if hasattr(os, "register_at_fork"):

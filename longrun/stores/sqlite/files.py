@@ -2,9 +2,11 @@
 
 import os
 import sqlite3
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
+from typing import IO
 
 from longrun.core.errors import StoreMisconfigured
 
@@ -14,7 +16,8 @@ _IDENTITY = """SELECT application_id, user_version, (SELECT count(*) FROM sqlite
     (SELECT count(*) FROM sqlite_master WHERE name GLOB 'format_*')
     FROM pragma_application_id, pragma_user_version"""
 _SESSION = """PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST;
-    PRAGMA temp_store = MEMORY; CREATE TEMP TABLE clock AS SELECT 0 AS now, 0 AS lease_now;"""
+    PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY; PRAGMA temp.auto_vacuum = FULL;
+    CREATE TEMP TABLE clock AS SELECT 0 AS now, 0 AS lease_now;"""
 
 
 def inode(name: str) -> int | None:
@@ -24,26 +27,30 @@ def inode(name: str) -> int | None:
         return None
 
 
-def create(path: Path, old_logs: set[int | None]) -> None:
-    """Make the file if need be, and remove a log that belongs to one that had its name before.
+def make_ready(path: Path, has_old_log: bool = False) -> bool:
+    """Make the file, and remove the log of one that had its name before. Say if it can be used.
 
     Closing any descriptor of a file drops the process's locks on it, so none may be open.
     """
-    with ExitStack() as opened:
-        try:
-            opened.callback(os.close, file := os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-        except OSError as error:
-            raise StoreMisconfigured(f"cannot create or write {path}: {error.strerror}") from None
-        if not hasattr(os, "lockf"):  # On Windows, where an open file cannot be deleted.
-            return
-        with suppress(BlockingIOError, PermissionError, FileNotFoundError):
-            os.lockf(file, os.F_TLOCK, 0)  # Past this, no process uses the file or can begin to.
-            opened.callback(os.close, index := os.open(f"{path}-shm", os.O_RDWR))
-            if inode(f"{path}-wal") not in old_logs:
-                with suppress(BlockingIOError, PermissionError):
-                    return os.lockf(index, os.F_TEST, 0)  # Nor the log: a crash left it here.
-            Path(f"{path}-wal").unlink(missing_ok=True)
-            os.unlink(f"{path}-shm")
+    log, index = Path(f"{path}-wal"), Path(f"{path}-shm")
+    with open(path, "ab", opener=partial(os.open, mode=0o600)) as file:
+        if not _lock(file):  # Those who use it must first let go of a log that was deleted.
+            return log.exists() and index.exists()
+        with suppress(FileNotFoundError), open(index, "r+b") as shared:
+            if has_old_log or not _lock(shared):  # Whoever uses it does not use this file.
+                log.unlink(missing_ok=True)
+                index.unlink()
+    return True
+
+
+def _lock(file: IO[bytes]) -> bool:
+    try:
+        if hasattr(os, "lockf"):  # Not on Windows, where an open file cannot be deleted.
+            file.seek(0)
+            os.lockf(file.fileno(), os.F_TLOCK, 0)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
 
 
 def read_format(db: sqlite3.Cursor, path: Path, role: str) -> int:

@@ -10,7 +10,6 @@ from longrun.core.errors import ResultTooLarge
 from longrun.core.job_state import EXPIRED, RUNNING
 from longrun.core.outcome import Blob, InBlob, Outcome
 from longrun.core.stored_job import Snapshot, Verdict
-from longrun.runtime.base import Runtime
 from longrun.runtime.chore import Chore
 from longrun.stores.answers import pack_answer, piece_number
 from longrun.stores.protocol import Renewal, Terms
@@ -24,14 +23,13 @@ _EARLIER = """WHERE position = coalesce(
             AND state = 'running' AND (owner, kind, twin, credential) = (:owner, :kind, :twin, :by))
     ) AND NOT EXISTS (SELECT 1 FROM withdrawn WHERE id = :id AND :now < until)"""
 _RUNNING = "INDEXED BY running WHERE state = 'running' AND"
-_LAPSED = f"{_RUNNING} {ALIVE_UNTIL} <= :lease_now"
 _AWAITING = f"""{_RUNNING} owner > :prefix AND owner < :prefix || x'ff'
     AND {ALIVE_UNTIL} - resume_within <= :lease_now LIMIT :most"""
 _LISTED = """INDEXED BY listed WHERE owner = :owner AND state != 'expired' AND position < :before
-    AND ifnull(due_at > :now, 1) AND ifnull(credential = :by, 1) ORDER BY position DESC LIMIT :most"""
+    AND ifnull(due_at > :now, 1) AND ifnull(credential = :by, 1) ORDER BY position DESC LIMIT :n"""
 _PIECES = """SELECT number, chunk FROM chunks JOIN jobs USING (position)
     WHERE id = ? AND number BETWEEN ? AND ? ORDER BY number"""
-_OVERDUE = f"""SELECT id FROM jobs {_LAPSED}
+_OVERDUE = f"""SELECT id FROM jobs {_RUNNING} {ALIVE_UNTIL} <= :lease_now
     UNION ALL SELECT id FROM jobs WHERE due_at <= :now LIMIT 200"""
 
 
@@ -41,16 +39,14 @@ class SQLiteJobs(JobRows):
         self.sweeper = Chore(terms.clock.waits, 5.0, self._sweep)
 
     @step
-    async def check(self, runtime: Runtime) -> None:
+    async def check(self) -> None:
         self.db.query("SELECT 1")
 
     @step
-    async def claim(
-        self, runtime: Runtime, claim: Claim, max_running: int, has_room: bool
-    ) -> Snapshot | Admission:
+    async def claim(self, claim: Claim, max_running: int, has_room: bool) -> Snapshot | Admission:
         if not self.sweeper.scheduled:
             self.sweeper.schedule()
-        owner, was_full = self._prefix + claim.account, False
+        owner = self._prefix + claim.account
         request = {"id": claim.id, "key": claim.key, "twin": claim.twin, "by": claim.owner}
         while True:
             for job in await self._select(_EARLIER, True, owner=owner, kind=claim.kind, **request):
@@ -60,23 +56,15 @@ class SQLiteJobs(JobRows):
             terms = (self._terms.lease, max_running, has_room and self._has_room(owner))
             row = (claim.id, owner, *astuple(claim)[2:], *terms)
             [(reply,)] = await Write("claims", [row], bool(claim.key or claim.resume_within))
-            if reply == "account_full" and not was_full:  # Perhaps with jobs that have lapsed.
-                values = {"owner": owner, "lease_now": self._terms.clock.real.now()}
-                lapsed = self.db.query(f"SELECT id FROM jobs {_LAPSED} AND owner = :owner", values)
-                if was_full := bool(lapsed):
-                    await Write("sweeps", lapsed)
-                    continue
             if reply != "found":
                 return Admission(reply)
 
     @step
-    async def withdraw(self, runtime: Runtime, claim: Claim) -> None:
+    async def withdraw(self, claim: Claim) -> None:
         await Write("withdrawals", [(claim.id, WITHDRAWN_FOR)], True)
 
     @step
-    async def renew(
-        self, runtime: Runtime, renewals: Sequence[Renewal], lease: float
-    ) -> list[Verdict]:
+    async def renew(self, renewals: Sequence[Renewal], lease: float) -> list[Verdict]:
         rows = [(it.claim.id, it.attempt, it.progress, lease) for it in renewals]
         unusual = set(await Write("renewals", rows))
         return [
@@ -85,9 +73,7 @@ class SQLiteJobs(JobRows):
         ]
 
     @step
-    async def finish(
-        self, runtime: Runtime, claim: Claim, attempt: int, outcome: Outcome
-    ) -> int | Verdict:
+    async def finish(self, claim: Claim, attempt: int, outcome: Outcome) -> int | Verdict:
         body, allowance = outcome.answer.body if outcome.answer else b"", self._terms.allowance
         job = (claim.id, self._prefix + claim.account, attempt)
         end = (outcome.state.value, outcome.progress, outcome.frees_key)
@@ -99,24 +85,18 @@ class SQLiteJobs(JobRows):
         return verdict if verdict in (Verdict.UNKNOWN, Verdict.LOST) else 0
 
     @step
-    async def read(self, runtime: Runtime, account: str, job_id: str) -> Snapshot | None:
+    async def read(self, account: str, job_id: str) -> Snapshot | None:
         job = await self._find(account, job_id, with_answer=True)
-        return job and await self._use(job)
+        return None if job is None else await self._use(job)
 
     @step
-    async def request_stop(self, runtime: Runtime, account: str, job_id: str) -> None:
+    async def request_stop(self, account: str, job_id: str) -> None:
         if (job := await self._find(account, job_id)) and job.may_be_stopped():
             await Write("stops", [(job_id,)], True)
 
     @step
     async def append(
-        self,
-        runtime: Runtime,
-        claim: Claim,
-        attempt: int,
-        blob: Blob,
-        offset: int,
-        pieces: Sequence[bytes],
+        self, claim: Claim, attempt: int, blob: Blob, offset: int, pieces: Sequence[bytes]
     ) -> Verdict:
         if not self._has_room(size=2 * sum(map(len, pieces))):  # In the log, and then in the file.
             raise ResultTooLarge
@@ -125,9 +105,7 @@ class SQLiteJobs(JobRows):
         return await self._judge(claim, attempt)
 
     @step
-    async def read_blob(
-        self, runtime: Runtime, claim: Claim, blob: Blob, offset: int, most: int
-    ) -> list[bytes]:
+    async def read_blob(self, claim: Claim, blob: Blob, offset: int, most: int) -> list[bytes]:
         job, first = await self._find(claim.account, claim.id), piece_number(blob, offset)
         if job is None or job.state is EXPIRED:
             return []
@@ -135,12 +113,12 @@ class SQLiteJobs(JobRows):
         return [piece for due, (number, piece) in enumerate(rows, first) if number == due]
 
     @step
-    async def lapsed(self, runtime: Runtime, most: int) -> list[Snapshot]:
+    async def lapsed(self, most: int) -> list[Snapshot]:
         jobs = await self._select(_AWAITING, prefix=self._prefix, most=most)
         return [self._show(job) for job in jobs if job.state is RUNNING]
 
     @step
-    async def take_over(self, runtime: Runtime, claim: Claim, attempt: int, taker: str) -> bool:
+    async def take_over(self, claim: Claim, attempt: int, taker: str) -> bool:
         job = await self._find(claim.account, claim.id)
         if job and job.awaits_another_attempt(self._lease_now):
             row = (claim.id, attempt, job.lease_until, taker, self._terms.lease)
@@ -150,19 +128,19 @@ class SQLiteJobs(JobRows):
 
     @step
     async def list_jobs(
-        self, runtime: Runtime, account: str, owner: str | None, before: int | None, count: int
+        self, account: str, owner: str | None, before: int | None, count: int
     ) -> list[Snapshot]:
-        page = {"before": 1 << 62 if before is None else before, "most": count}
+        page = {"before": 1 << 62 if before is None else before, "n": count}
         jobs = await self._select(_LISTED, False, owner=self._prefix + account, by=owner, **page)
         return [self._show(job) for job in jobs if job.state is not EXPIRED]
 
     @step
-    async def accounts(self, runtime: Runtime) -> list[str]:
+    async def accounts(self) -> list[str]:
         rows = self.db.query("SELECT DISTINCT owner FROM jobs WHERE state != 'expired'")
         return sorted(it[len(self._prefix) :] for (it,) in rows if it.startswith(self._prefix))
 
     @step
-    async def namespaces(self, runtime: Runtime) -> list[str]:
+    async def namespaces(self) -> list[str]:
         rows = self.db.query("SELECT DISTINCT owner FROM jobs")
         return sorted({owner.partition("\n")[0] for (owner,) in rows})
 

@@ -22,7 +22,7 @@ class SQLiteLimits:
         self._prefix, self._lease = f"{terms.namespace}\n", terms.lease
 
     @step
-    async def take(self, runtime: Runtime, draws: Sequence[Draw]) -> list[Decision]:
+    async def take(self, draws: Sequence[Draw]) -> list[Decision]:
         if not self.sweeper.scheduled:
             self.sweeper.schedule()
         rows = []
@@ -36,11 +36,11 @@ class SQLiteLimits:
         ]
 
     @step
-    async def hold(self, runtime: Runtime, slot: Slot, size: int) -> bool:
+    async def hold(self, slot: Slot, size: int) -> bool:
         return bool(await self._lease_slots([slot], self._lease, size))
 
     @step
-    async def renew(self, runtime: Runtime, slots: Sequence[Slot], lease: float) -> None:
+    async def renew(self, slots: Sequence[Slot], lease: float) -> None:
         await self._lease_slots(slots, lease)
 
     async def release(self, runtime: Runtime, slot: Slot) -> None:

@@ -46,12 +46,13 @@ class JobRows:
             values.update(now=self._now, lease_now=self._lease_now, with_answer=with_answer)
             jobs, overdue = [], []
             for row in self.db.query(_SELECT + clauses, values):
-                account = row[1].removeprefix(self._prefix)
-                claim = Claim(row[0], account, *row[2:9], bool(row[9]), *row[10:13])
-                job = Job(claim, *row[13:16], State(row[16]), *row[17:])
+                fields = [*row]
+                fields[1], fields[9] = row[1].removeprefix(self._prefix), bool(row[9])
+                job = Job(Claim(*fields[:13]), *row[13:])
+                job.state = State(job.state)
                 state = job.pass_time(self._now, self._lease_now)
                 if state is FORGOTTEN or (job.state is RUNNING and state is not RUNNING):
-                    overdue.append((claim.id,))
+                    overdue.append((job.claim.id,))
                 job.state = state
                 if state is EXPIRED:
                     job.progress, job.packed = b"", None

@@ -35,6 +35,7 @@ class Watcher(Watchers):
 
     async def _read_news(self) -> dict[str, int] | None:
         version = (self.db.query("PRAGMA data_version"), self.db.cursor)
-        news = None if version == self._version else dict(self.db.query(_NEWS))
-        self._version = version
+        if version == self._version:
+            return None
+        news, self._version = {row[0]: row[1] for row in self.db.query(_NEWS)}, version
         return news

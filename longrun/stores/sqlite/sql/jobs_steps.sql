@@ -10,7 +10,7 @@ END;
 -- `StoredJob.pass_time`. A lease from the future began before a reboot, and lapsed at the boot.
 -- The margin is for this batch's clock, which was read before it had the lock.
 CREATE TEMP VIEW overdue AS SELECT * FROM (
-    SELECT position, id, owner, state, used, due_at, now, lease_now,
+    SELECT position, id, owner, kind, state, used, due_at, now, lease_now,
         CASE WHEN lease_from > lease_now + 60 THEN resume_within ELSE lease_until END AS alive_until
     FROM clock CROSS JOIN jobs
 ) WHERE CASE state WHEN 'running' THEN alive_until <= lease_now ELSE due_at <= now END;
@@ -39,12 +39,16 @@ CREATE TEMP TABLE claims (
     keep, remember, resume_within, lease, max_running, has_room
 );
 CREATE TEMP TRIGGER claim AFTER DELETE ON claims BEGIN
+    DELETE FROM overdue WHERE owner = OLD.owner AND kind = OLD.kind AND state = 'running' AND (
+        SELECT count(*) FROM jobs WHERE owner = OLD.owner AND kind = OLD.kind AND state = 'running'
+    ) >= OLD.max_running;
     INSERT INTO replies SELECT OLD.step, CASE
         WHEN EXISTS (SELECT 1 FROM withdrawn, clock WHERE id = OLD.id AND now < until)
             THEN 'no_room'
         WHEN EXISTS (SELECT 1 FROM jobs WHERE id = OLD.id)
             OR EXISTS (SELECT 1 FROM jobs WHERE owner = OLD.owner AND key = OLD.key AND key != '')
-            OR max(OLD.key = '' AND twin != '' AND twin = OLD.twin AND credential = OLD.credential)
+            OR max(CASE WHEN OLD.key = '' AND OLD.twin != ''
+                THEN twin = OLD.twin AND credential = OLD.credential END)
             THEN 'found'
         WHEN count(*) >= OLD.max_running THEN 'account_full'
         WHEN OLD.has_room THEN 'started' ELSE 'no_room' END
