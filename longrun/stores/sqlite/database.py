@@ -87,7 +87,7 @@ class Database:
     def inspect(self) -> None:
         """Refuse a file that is not ours, without changing it."""
         with self._lock, suppress(Locked, CannotWrite):
-            self._deadline = 0.0
+            self._patience_left = 0.0
             self._patiently(lambda: self._open(files.read_format))
             self._disconnect()
 
@@ -108,7 +108,7 @@ class Database:
         if not self._lock.acquire(timeout=self._patience):
             return [Locked(f"{self.path} is busy") for _ in steps]
         try:
-            self._deadline = deadline
+            self._patience_left = deadline - real_monotonic()
             if self.cursor and self._inodes != self._find_inodes():
                 logger.error("%s was deleted or replaced: its keys may run again", self.path)
                 self._disconnect()
@@ -172,16 +172,19 @@ class Database:
     def _patiently(self, attempt: Callable[[], T]) -> T:
         pause = 0.0001
         while True:
+            began = real_monotonic()
             try:
                 return attempt()
             except (sqlite3.Error, OSError) as error:
                 if not isinstance(failure := self._explain(error), Locked):
                     self._disconnect()
                     raise failure from None
-            if real_monotonic() >= self._deadline:
-                raise failure
             time.sleep(pause)  # SQLite's own waiting starts at 1 ms, and backs off to 100.
             pause = min(pause * 2, 0.002)
+            # A longer turn was spent waiting for the GIL, which says nothing about the store.
+            self._patience_left -= min(real_monotonic() - began, 0.1)
+            if self._patience_left <= 0:
+                raise failure
 
     def _find_inodes(self) -> list[int | None]:
         return [files.inode(name) for name in self._names]
@@ -199,8 +202,9 @@ class Database:
             if any(it.cursor for it in moved) or not (is_open or files.make_ready(self.path)):
                 raise BlockingIOError
             inode = files.inode(self._names[0])
+            wait = 0.003 if self._role == "jobs" else 0  # A few tries that need no GIL.
             db = sqlite3.connect(
-                self.path, timeout=0, isolation_level=None, check_same_thread=False
+                self.path, timeout=wait, isolation_level=None, check_same_thread=False
             )
             try:
                 prepare(cursor := db.cursor(), self.path, self._role)
