@@ -1,4 +1,4 @@
-"""Pausing a worker on the chosen side of SQLite's write lock."""
+"""Pausing a worker outside SQLite's write lock."""
 
 import contextlib
 import sqlite3
@@ -6,11 +6,15 @@ import sqlite3
 from tests.support.processes import eventually
 
 
+def connect(store):
+    # Long enough to tell a paused writer from another worker's passing write.
+    return sqlite3.connect(store.removeprefix("sqlite:///"), timeout=0.5, isolation_level=None)
+
+
 def is_write_locked(store):
     if not store.startswith("sqlite:///"):
         return False
-    # Long enough to tell a paused writer from another worker's passing write.
-    with contextlib.closing(sqlite3.connect(store.removeprefix("sqlite:///"), timeout=0.5)) as db:
+    with contextlib.closing(connect(store)) as db:
         try:
             db.execute("BEGIN IMMEDIATE")
         except sqlite3.OperationalError:
@@ -18,10 +22,10 @@ def is_write_locked(store):
     return False
 
 
-def pause(worker, store, *, in_a_write):
+def pause(worker, store):
     def is_caught():
         worker.pause()
-        if is_write_locked(store) == in_a_write:
+        if not is_write_locked(store):
             return True
         worker.resume()
         return False

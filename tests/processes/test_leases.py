@@ -37,7 +37,7 @@ def test_a_paused_workers_late_answer_is_stored_and_frees_nothing_twice(site):
     late = sleeper.begin("late", path="/single")
     late_pooled = sleeper.begin("late-pooled", path="/pooled", gate="late")
 
-    pause(sleeper, site.store, in_a_write=False)
+    pause(sleeper, site.store)
     time.sleep(2 * LEASE)
     assert other.poll(late).outcome == INTERRUPTED
     other.begin("heir", path="/single")

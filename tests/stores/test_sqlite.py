@@ -1,15 +1,30 @@
 import asyncio
+import gzip
 import os
+import shutil
 import sqlite3
 import stat
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from longrun import AsyncJobs, Jobs, Kind, Limit, Limiter, StoreMisconfigured, StoreUnavailable
-from longrun.stores import open_store
+from longrun import (
+    AsyncJobs,
+    ConfigError,
+    Jobs,
+    Kind,
+    Limit,
+    Limiter,
+    StoreMisconfigured,
+    StoreUnavailable,
+)
+from longrun.core.errors import ResultTooLarge
+from longrun.stores import Admission, Blob, Rate, State, open_store
 from longrun.stores.sqlite.database import Database
 from longrun.testing import VirtualClock
+from longrun.testing.conformance.driver import LEASE, Driver, new_claim
 
 REPORT = Kind("report", keep=10, remember=10)
 
@@ -17,6 +32,12 @@ REPORT = Kind("report", keep=10, remember=10)
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "longrun.db"
+
+
+@pytest.fixture
+def driver(sqlite_url):
+    with Driver(open_store(sqlite_url)) as driver:
+        yield driver
 
 
 def query(path, sql):
@@ -41,13 +62,13 @@ def test_files_are_made_on_first_use_and_are_private(sqlite_url, path):
 def make_newer(path):
     with Jobs(f"sqlite:///{path}"):
         pass
-    query(path, "PRAGMA user_version = 2")
+    query(path, "PRAGMA user_version = 3")
 
 
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (make_newer, "format version 2, from a newer longrun"),
+        (make_newer, "format version 3, from a newer longrun"),
         (lambda path: query(path, "CREATE TABLE jobs (id)"), "another program's database"),
         (lambda path: path.write_bytes(b"id,name\n" * 999), "corrupt or is not a database"),
     ],
@@ -120,16 +141,16 @@ def test_full_buckets_are_swept_and_others_stay(sqlite_url, path):
 def test_concurrent_jobs_share_commits(sqlite_url, monkeypatch):
     batches, transact = [], Database.transact
 
-    def counting(self, steps, *begin):
+    def counting(self, steps):
         batches.append(len(steps))
-        return transact(self, steps, *begin)
+        return transact(self, steps)
 
     async def nothing():
         pass
 
     async def run_many():
         async with AsyncJobs(sqlite_url) as jobs:
-            await asyncio.gather(*(jobs.run(REPORT, nothing) for _ in range(100)))
+            await asyncio.gather(*(jobs.run(REPORT, nothing, account=n) for n in range(1, 101)))
 
     monkeypatch.setattr(Database, "transact", counting)
     asyncio.run(run_many())
@@ -150,3 +171,133 @@ def test_the_event_loop_runs_while_another_process_holds_the_lock(sqlite_url, pa
                 return turns
 
     assert asyncio.run(count_turns_until_refused()) > 20
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "sqlite+aiosqlite:///{}",
+        "sqlite+pysqlite:///{}?check_same_thread=false&timeout=20",
+        "sqlite:///file:{}?mode=rwc&cache=shared&uri=true",
+        "sqlite:///{}?transaction_mode=IMMEDIATE&init_command=PRAGMA%20synchronous%3DOFF",
+        "spatialite:///{}",
+    ],
+)
+def test_the_url_of_another_library_names_the_same_file(path, url):
+    assert open_store(url.format(path)).path == path
+
+
+@pytest.mark.parametrize("option", ["mode=ro", "mode=memory", "immutable=1", "nolock=1", "typo=1"])
+def test_an_option_that_cannot_be_followed_is_named(sqlite_url, option):
+    with pytest.raises(ConfigError, match=option.partition("=")[0]):
+        open_store(f"{sqlite_url}?{option}")
+
+
+def test_an_old_sqlite_is_refused_with_its_version(sqlite_url, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.22.0")
+    with pytest.raises(StoreMisconfigured, match=r"3\.24 or later.*3\.22\.0"):
+        open_store(sqlite_url)
+
+
+def test_many_migrate_a_file_at_once_and_leave_it_open_to_format_1(sqlite_url, path):
+    packed = Path(__file__).parent / "fixtures/format-1/longrun.db.gz"
+    path.write_bytes(gzip.decompress(packed.read_bytes()))
+    before = query(path, "SELECT id, key, state FROM jobs")
+
+    def claim(_):
+        with Driver(open_store(sqlite_url), namespace="new", real_time=True) as it:
+            return it.claim(new_claim("one-key"))
+
+    with ThreadPoolExecutor(16) as threads:
+        assert list(threads.map(claim, range(16))).count(Admission.STARTED) == 1
+    assert query(path, "SELECT id, key, state FROM jobs")[:-1] == before
+    assert query(path, "SELECT * FROM pragma_user_version, format_2") == [(1, 2)]
+
+
+def test_no_write_lock_is_held_between_two_calls_into_sqlite(sqlite_url, path, monkeypatch):
+    held, connect = [], sqlite3.connect
+
+    class Cursor(sqlite3.Cursor):
+        def execute(self, *statement):
+            super().execute(*statement)
+            with closing(connect(self.connection.path, timeout=0)) as other:
+                try:
+                    held.append(not other.execute("BEGIN IMMEDIATE"))
+                except sqlite3.OperationalError:
+                    held.append(True)
+            return self
+
+    class Connection(sqlite3.Connection):
+        def __init__(self, path, *args, **options):
+            super().__init__(path, *args, **options)
+            self.path = path
+
+        def cursor(self):
+            return super().cursor(Cursor)
+
+    monkeypatch.setattr(sqlite3, "connect", Connection)
+    with Driver(open_store(sqlite_url)) as it:
+        it.listed(), it.hold("a"), held.clear()  # Making the files takes several calls.
+        job = it.start(new_claim("key"))
+        it.renew(job), it.append(job, Blob.STEPS, 0, [b"a", b"b"]), it.finish(job)
+        it.take_all([Rate(5, 60, 5), Rate(9, 60, 9)]), it.hold("a"), it.release("a")
+    assert held and not any(held)
+
+
+def test_polls_replays_and_lists_take_no_lock(driver, path):
+    running, done = driver.start(new_claim("running")), driver.complete(new_claim("done"))
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert (driver.state(running), driver.body(done)) == (State.RUNNING, b"done")
+        assert driver.found(new_claim("done")).answer.body == b"done"
+        assert driver.listed() == [done.id, running.id]
+
+
+def test_a_clock_read_before_the_lock_ends_no_lease_and_refills_nothing(driver):
+    rate = Rate(1, 2, 1)
+    driver.elapsed = 3
+    job = driver.start(new_claim("early"))
+    assert driver.hold("a", size=1) and driver.take(rate)
+    driver.elapsed = 0
+    assert driver.claim(new_claim("late"), cap=1) is Admission.ACCOUNT_FULL
+    assert not driver.hold("b", size=1) and not driver.take(rate)
+    driver.elapsed = 3
+    assert driver.state(job) is State.RUNNING and not driver.take(rate)
+
+
+def test_leases_lapse_with_a_reboot(driver):
+    driver.elapsed = 9000
+    plain, resumable = (driver.start(new_claim(twin="", resume_within=it)) for it in (0, 600))
+    driver.hold("a", size=1)
+    driver.elapsed = LEASE
+    assert driver.claim(new_claim("next"), cap=2) is Admission.STARTED
+    assert (driver.state(plain), driver.lapsed()) == (State.INTERRUPTED, {resumable.id: 1})
+    assert driver.take_over(resumable, 1, "taker") and driver.hold("b", size=1)
+
+
+@pytest.mark.parametrize("size", [0, 20_000], ids=["keys", "answers"])
+def test_a_flood_on_a_nearly_full_disk_leaves_room_for_others(driver, path, monkeypatch, size):
+    def disk_usage(_):
+        [(used,)] = query(path, "SELECT page_count * 4096 FROM pragma_page_count")
+        return usage._replace(free=300_000 - used)
+
+    usage, kept = shutil.disk_usage(path.parent), driver.complete(new_claim("first"))
+    monkeypatch.setattr(shutil, "disk_usage", disk_usage)
+    while (found := driver.claim(job := new_claim(os.urandom(16).hex()))) is Admission.STARTED:
+        driver.finish(job, bytes(size))
+    assert found is Admission.NO_ROOM
+    assert driver.found(new_claim("first")).claim.id == kept.id
+    quiet = driver.start(new_claim("key", account="quiet"))
+    with pytest.raises(ResultTooLarge):
+        driver.append(quiet, Blob.ANSWER, 0, [bytes(1 << 20)])
+
+
+def test_a_file_that_replaced_an_open_one_does_not_get_its_log(sqlite_url, path, tmp_path):
+    with Jobs(f"sqlite:///{tmp_path}/backup.db") as jobs:
+        jobs.run(REPORT, str, "backup", key="report-1")
+    with Jobs(sqlite_url) as jobs:
+        jobs.run(REPORT, str, "replaced", key="report-1")
+        (tmp_path / "backup.db").replace(path)
+    with Jobs(sqlite_url) as jobs:
+        assert jobs.run(REPORT, pytest.fail, "backup", key="report-1").result == "backup"
