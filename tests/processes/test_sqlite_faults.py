@@ -3,12 +3,14 @@
 import contextlib
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 import time
 
 import pytest
 
+from longrun import Jobs, Kind
 from tests.processes.outage import IMPATIENT, Outage
 from tests.processes.sqlite_lock import connect
 from tests.support.processes import eventually
@@ -83,6 +85,7 @@ def test_workers_end_up_on_one_file_when_theirs_is_taken_away(deploy, sqlite_url
             call.reply()
     workers.insert(0, site.start())
 
+    eventually(lambda: workers[0].run("new").status == 200)
     assert len({it.run("new").body for it in workers}) == site.runs("new") == 1
     limited = [it.get("/limited").status for it in workers * 2]
     assert limited.count(200) == (5 if lost == "*" else 3)
@@ -91,6 +94,15 @@ def test_workers_end_up_on_one_file_when_theirs_is_taken_away(deploy, sqlite_url
         assert workers[1].run("first").body == first.body
     with contextlib.closing(connect(site.store)) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_a_worker_that_copied_its_own_file_keeps_its_log(sqlite_url, tmp_path):
+    visit = "import sys, longrun; longrun.Jobs(sys.argv[1])"
+    with Jobs(sqlite_url) as jobs:
+        jobs.run(Kind("report"), str, 1, key="report")
+        shutil.copy(tmp_path / "longrun.db", tmp_path / "copy.db")  # This drops SQLite's locks.
+        subprocess.run([sys.executable, "-c", visit, sqlite_url], check=True)
+        assert jobs.run(Kind("report"), pytest.fail, 1, key="report").result == "1"
 
 
 def check_a_full_disk(site, worker, make_room):
@@ -105,6 +117,8 @@ def check_a_full_disk(site, worker, make_room):
     assert reply.status == 503
     assert site.runs(name) == 0
     assert worker.get("/limited").status == 200
+    stored = list(answered)[:-1]  # The last answer may still be waiting for room.
+    assert [worker.run(it, size=2000).body for it in stored] == [answered[it] for it in stored]
 
     make_room()
     eventually(lambda: worker.run(name, size=2000).status == 200)

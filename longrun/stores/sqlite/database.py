@@ -11,7 +11,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import chain
 from operator import length_hint
@@ -218,11 +218,9 @@ class Database:
     def _disconnect(self) -> None:
         with _opening, suppress(OSError):
             if self.cursor is not None:
-                file, log, _ = self._find_inodes()
-                self.cursor.connection.close()  # If the file has moved, SQLite deletes nothing.
-                self.cursor = None
-                if file not in (None, self._inodes[0]) and log and log == self._inodes[1]:
-                    files.make_ready(self.path, has_old_log=True)
+                connection, self.cursor = self.cursor.connection, None
+                with closing(connection):  # If the file has moved, closing deletes nothing.
+                    files.remove_log_if_replaced(self.path, *self._inodes[:2])
 
     def _explain(self, error: sqlite3.Error | OSError) -> StoreUnavailable:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF or error:

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from contextlib import suppress
 from functools import partial
 from importlib.resources import files
@@ -20,27 +21,36 @@ _SESSION = """PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST;
     CREATE TEMP TABLE clock AS SELECT 0 AS now, 0 AS lease_now;"""
 
 
-def inode(name: str) -> int | None:
+def inode(name: str | Path) -> int | None:
     try:
         return os.stat(name).st_ino
     except OSError:
         return None
 
 
-def make_ready(path: Path, has_old_log: bool = False) -> bool:
-    """Make the file, and remove the log of one that had its name before. Say if it can be used.
+def make_ready(path: Path, old_log: int | None = None) -> bool:
+    """Make the file, and say if it can be used. `old_log` is the inode of a predecessor's log.
 
     Closing any descriptor of a file drops the process's locks on it, so none may be open.
     """
     log, index = Path(f"{path}-wal"), Path(f"{path}-shm")
     with open(path, "ab", opener=partial(os.open, mode=0o600)) as file:
         if not _lock(file):  # Those who use it must first let go of a log that was deleted.
-            return log.exists() and index.exists()
+            return not old_log and log.exists() and index.exists()
+        if not os.fstat(file.fileno()).st_size or (old_log and inode(log) == old_log):
+            log.unlink(missing_ok=True)
+            index.unlink(missing_ok=True)
         with suppress(FileNotFoundError), open(index, "r+b") as shared:
-            if has_old_log or not _lock(shared):  # Whoever uses it does not use this file.
-                log.unlink(missing_ok=True)
-                index.unlink()
+            return _lock(shared)  # Whoever still uses it has another file, and will remove it.
     return True
+
+
+def remove_log_if_replaced(path: Path, old_file: int | None, old_log: int | None) -> None:
+    for _ in range(50):  # Others may be looking at the new file just now.
+        is_stray = inode(path) not in (None, old_file) and inode(f"{path}-wal") == old_log
+        if not (old_log and is_stray) or make_ready(path, old_log):
+            return
+        time.sleep(0.001)
 
 
 def _lock(file: IO[bytes]) -> bool:

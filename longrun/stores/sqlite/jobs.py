@@ -41,6 +41,7 @@ class SQLiteJobs(JobRows):
     @step
     async def check(self) -> None:
         self.db.query("SELECT 1")
+        self.sweeper.schedule()  # Which also has an idle worker let go of a replaced file.
 
     @step
     async def claim(self, claim: Claim, max_running: int, has_room: bool) -> Snapshot | Admission:

@@ -119,9 +119,10 @@ CREATE TEMP TABLE finishes (
     step, id, owner, attempt, state, progress, frees_key, answer, size, in_blob,
     most_answers, most_size
 );
+CREATE TEMP TRIGGER age BEFORE DELETE ON finishes BEGIN DELETE FROM overdue WHERE id = OLD.id; END;
 CREATE TEMP TRIGGER finish AFTER DELETE ON finishes WHEN EXISTS (
-    SELECT 1 FROM jobs, clock WHERE id = OLD.id AND attempt = OLD.attempt
-        AND (state = 'running' OR state = 'interrupted' AND state != OLD.state AND now < due_at)
+    SELECT 1 FROM jobs WHERE id = OLD.id AND attempt = OLD.attempt
+        AND state IN ('running', 'interrupted') AND state != OLD.state
 ) BEGIN
     INSERT INTO replies VALUES (OLD.step, 'ended');
     INSERT INTO totals SELECT owner, used IS NULL, OLD.size - size FROM jobs WHERE id = OLD.id
