@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import astuple
 
 from longrun.core.claim import STARTED, WITHDRAWN_FOR, Admission, Claim
-from longrun.core.errors import ResultTooLarge
+from longrun.core.errors import ResultTooLarge, StoreUnavailable
 from longrun.core.job_state import EXPIRED, RUNNING
 from longrun.core.outcome import Blob, InBlob, Outcome
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.runtime.chore import Chore
+from longrun.runtime.threads import THREADS, run_blocking
 from longrun.stores.answers import pack_answer, piece_number
 from longrun.stores.protocol import Renewal, Terms
 from longrun.stores.sqlite.database import Database, Write, step
@@ -150,10 +152,12 @@ class SQLiteJobs(JobRows):
         return Verdict.UNKNOWN if job is None else job.verdict_on(attempt)
 
     def _sweep(self) -> bool:
-        while self.db.transact([self._sweep_some]) == [True]:  # After an error, the next one does.
-            time.sleep(0.003)  # Longer than a waiting writer sleeps.
+        with suppress(StoreUnavailable):  # Requests report that, and the next sweep catches up.
+            while run_blocking(self._sweep_some(THREADS)):
+                time.sleep(0.003)  # Longer than a waiting writer sleeps.
         return True
 
+    @step
     async def _sweep_some(self) -> bool:
         clock = self._terms.clock
         if overdue := self.db.query(_OVERDUE, {"now": clock.now(), "lease_now": clock.real.now()}):
