@@ -6,10 +6,18 @@ from typing import Any
 
 from flask import Flask
 from werkzeug.exceptions import HTTPException
+from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 from longrun.core.patterns import split_path
 from longrun.frameworks import layers
-from longrun.frameworks.routed import PLACEHOLDER, Routed, app_route, routes_at, with_apps_slash
+from longrun.frameworks.routed import (
+    ANYTHING,
+    PLACEHOLDER,
+    Routed,
+    app_route,
+    routes_at,
+    with_apps_slash,
+)
 from longrun.http.framework import AppRoute
 
 APPS = (Flask,)
@@ -22,12 +30,14 @@ class Adapter(Routed):
         inside = [] if wraps_wsgi_app else layers.layers_of(app.wsgi_app)
         super().__init__(layers.classes_of(it for it in (*outside, *inside) if it is not app))
         self._app = app
+        self._dispatches = any(isinstance(it, DispatcherMiddleware) for it in (*outside, *inside))
 
     def find_routes(self) -> list[AppRoute]:
-        return [
+        routes = [
             app_route(rule.rule, rule.methods, None if rule.websocket else rule)
             for rule in self._app.url_map.iter_rules()
         ]
+        return [*routes, app_route(ANYTHING, None)] if self._dispatches else routes
 
     def is_websocket(self, environ: Mapping[str, Any]) -> bool:
         """Flask-Sock and its like declare their routes to Werkzeug."""

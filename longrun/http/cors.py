@@ -1,5 +1,6 @@
 """Gives longrun's answers the CORS headers that the app gives on a job's route."""
 
+import logging
 import threading
 from collections.abc import Iterable, Sequence
 
@@ -10,6 +11,8 @@ from longrun.http.reply import Reply
 from longrun.http.request import Request
 from longrun.http.routes import Route
 from longrun.runtime.timers import REAL_TIMERS
+
+logger = logging.getLogger("longrun")
 
 _ORIGIN, _EXPOSE = b"access-control-allow-origin", b"access-control-expose-headers"
 _CREDENTIALS = b"access-control-allow-credentials"
@@ -98,7 +101,13 @@ class Cors:
         if probe := request.site.framework.harmless_request(path, self._jobs_path):
             if request.header(_ASKS) or probe[0] == "OPTIONS":
                 probe, sent = ("OPTIONS", probe[1]), [*sent, (_ASKS, method.encode())]
-            headers = [(name.lower(), value) for name, value in await request.ask_app(*probe, sent)]
+            try:
+                with request.runtime.until(REAL_TIMERS, REAL_TIMERS.now() + _PATIENCE):
+                    headers = [
+                        (it.lower(), value) for it, value in await request.ask_app(*probe, sent)
+                    ]
+            except Exception:  # The caller must still hear of its job.
+                logger.exception("The app raised when asked for its CORS headers")
         is_allowed = dict(headers).get(_ORIGIN) in (b"*", request.header(b"origin"))
         granted = [it for it in headers if is_allowed and it[0].startswith(b"access-control-")]
         with self._lock:  # Callers choose the keys, so their size counts.

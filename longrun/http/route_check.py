@@ -10,7 +10,6 @@ from longrun.http.framework import AppRoute, Framework
 from longrun.http.routes import Route
 
 
-
 def check_routes(
     framework: Framework,
     routes: Sequence[Route],

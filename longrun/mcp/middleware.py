@@ -78,7 +78,9 @@ class McpMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and REPLAN not in scope and self._is_endpoint(scope):
-            relay = Relay(self._front(scope), self._longrun, scope, self._path, self._most_bytes, self._wait)
+            relay = Relay(
+                self._front(scope), self._longrun, scope, self._path, self._most_bytes, self._wait
+            )
             await relay.admit(partial(self._gate, app=self._serve_message), receive, send)
         else:
             await self._gate(scope, receive, send)

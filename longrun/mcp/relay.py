@@ -33,7 +33,13 @@ class Relay:
     _latest: Request  # The last one made for it.
 
     def __init__(
-        self, front: App, longrun: Longrun, scope: Scope, endpoint: str, most_bytes: int, wait: float
+        self,
+        front: App,
+        longrun: Longrun,
+        scope: Scope,
+        endpoint: str,
+        most_bytes: int,
+        wait: float,
     ) -> None:
         self.patience = Patience(wait)
         self._front = front

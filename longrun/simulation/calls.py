@@ -39,7 +39,9 @@ class Call(Struct, gc=False):
 def buckets_of(policy: Longrun, method: str, path: str) -> int:
     """The limits on a request that no function can waive."""
     _, limits = policy.applies_to(method, path)
-    fixed = (it for it in limits if isinstance(it, Limit) and it.fixed_rate and not callable(it.per))
+    fixed = (
+        it for it in limits if isinstance(it, Limit) and it.fixed_rate and not callable(it.per)
+    )
     return sum(len(limit.rates_for(None)) for limit in fixed)
 
 

@@ -22,7 +22,8 @@ from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.testclient import TestClient
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
-from longrun import Capacity, ConfigError, Limit, asgi, wsgi
+from longrun import Capacity, ConfigError, Limit, Longrun, asgi, single_account, wsgi
+from longrun import Route as JobRoute
 from longrun.django import get_asgi_application
 from longrun.frameworks.detection import framework_of
 from longrun.frameworks.routed import routes_at
@@ -136,11 +137,11 @@ def test_an_app_may_be_mounted_in_itself(cleanup):
 def test_a_typo_is_refused_behind_middleware_too_unless_the_check_is_off(cleanup):
     app = on_fastapi("/health", cleanup)
     app.middleware("http")(lambda request, call_next: call_next(request))
-    routes = [Route("POST /v2/export")]
+    routes = [JobRoute("POST /v2/export")]
     with pytest.raises(ConfigError, match="check_routes=False"):
         check(app, "POST /v2/export")
     longrun = Longrun("memory://", identify=single_account(), routes=routes, check_routes=False)
-    assert TestClient(asgi.LongrunMiddleware(app, longrun)).get("/health").status_code == 200
+    assert "X-Job-Id" in TestClient(asgi.LongrunMiddleware(app, longrun)).post("/v2/export").headers
 
 
 def test_a_dispatcher_may_serve_any_path(cleanup):
