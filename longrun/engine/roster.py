@@ -41,8 +41,12 @@ class Roster:
         return None if not run or (run.outcome and run.outcome.frees_key) else run
 
     def has_room(self, account: str) -> bool:
-        held, free = len(self._by_account.get(account, ())), self._max_jobs - len(self._leased)
-        return self.is_open and is_within_fair_share(held, free)
+        own, leased = self._by_account.get(account, {}), self._leased
+        if is_within_fair_share(len(own), self._max_jobs - len(leased)):
+            return self.is_open
+        # A caller may have seen a job's end in the store before its own run has heard that.
+        held, in_all = (sum(not run.outcome for run in list(it.values())) for it in (own, leased))
+        return self.is_open and is_within_fair_share(held, self._max_jobs - in_all)
 
     def add(self, run: Run) -> bool:
         """Take a run on, unless the process has filled up since its job was claimed."""

@@ -16,6 +16,7 @@ from longrun.runtime.threads import THREADS, run_blocking
 from longrun.runtime.timers import real_monotonic
 
 _TIME_TO_UNWIND = 0.25
+_TIME_TO_STORE = 3.0
 _TIME_TO_SEND_A_202 = 0.5
 _DRAIN_UNDER_A_RELOADER = 0.25
 
@@ -32,13 +33,14 @@ class Shutdown:
         self._drain = settings.drain
         self._is_drain_chosen = settings.is_drain_chosen
         self._signalled_at: float | None = None
+        self._servers_patience: float | None = None
 
     def reopen(self) -> None:
         self._roster.is_open, self._signalled_at = True, None
         self._waiter.hold_again()
 
     def listen(self, *, before_the_server: bool) -> bool:
-        """Begin to drain at the server's stop signal. Return whether that will be heard."""
+        """Begin to drain at the server's stop signal. Return whether that was so already."""
         if not self._is_drain_chosen and servers.reloads_on_changes():
             self._drain = _DRAIN_UNDER_A_RELOADER  # Somebody is waiting for their new code.
         self._servers_patience = servers.patience_with_open_requests()
@@ -66,11 +68,17 @@ class Shutdown:
             run.stop(INTERRUPTED, even_after_its_answer=True)
             await self._runner.end(runtime, run, Outcome(INTERRUPTED))
         await self._wait_while(runtime, self._is_unwinding, _TIME_TO_UNWIND)
+        await self._wait_while(runtime, self._is_storing, _TIME_TO_STORE)  # For another drain.
         await self._backlog.flush(runtime)
 
     def _has_work(self, runtime: Runtime) -> bool:
         is_unstored = any(run.outcome is not None for run in self._roster.leased())
         return is_unstored or any(_can_move(run, runtime) for run in self._roster.active())
+
+    def _is_storing(self, runtime: Runtime) -> bool:
+        return any(
+            not run.ended.is_set and _can_move(run, runtime) for run in self._roster.leased()
+        )
 
     def _is_unwinding(self, runtime: Runtime) -> bool:
         return any(

@@ -128,6 +128,7 @@ class Longrun:
             "trusted_proxies": proxies.names,
             "proxy_header": proxy_header,
             "key_pattern": key_pattern,
+            "check_routes": check_routes,
             **job_settings,
         }
 

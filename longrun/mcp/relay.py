@@ -50,7 +50,7 @@ class Relay:
         self._counted: tuple[Limit, ...] = ()
 
     async def admit(self, gate: App, receive: Receive, send: Send) -> None:
-        """Pass the MCP request through its own limits, and again if a refusal is worth sitting out."""
+        """Pass the MCP request through its own limits, and again after a refusal, if it pays."""
         method, tries_again = announced_method(self._scope), True
 
         def replan(request: Request, plan: Plan) -> Plan:

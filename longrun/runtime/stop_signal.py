@@ -11,6 +11,9 @@ from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 _TIME_TO_SEND_LAST_ANSWERS = 0.25
+# granian replaces our handler once the app is loaded, and serves from other threads. They call the
+# main thread back with this signal, which is otherwise ignored.
+_KNOCK: int = getattr(signal, "SIGURG", 0)
 
 
 class Listener(Protocol):
@@ -26,19 +29,32 @@ _masks: dict[int, set[int | signal.Signals]] = {}  # Of the threads that are for
 
 
 def listen(listener: Listener, *, before_the_server: bool) -> bool:
-    """Return whether the signal will be heard: only the main thread may set a handler.
+    """Return whether the signal would have been heard before this call.
 
     Args:
         before_the_server: Hold the signal back until the listener has finished stopping.
     """
-    _listeners[listener] = before_the_server
-    if threading.current_thread() is threading.main_thread():
-        # Ctrl-C is left alone unless a server takes it for a stop too.
-        for number in (signal.SIGTERM, signal.SIGINT) if servers_handler() else (signal.SIGTERM,):
-            handler = signal.getsignal(number)
-            if handler not in (_hear, signal.default_int_handler, signal.SIG_IGN, None):
-                _replaced[number] = signal.signal(number, _hear)
-    return signal.getsignal(signal.SIGTERM) is _hear
+    _listeners[listener], main = before_the_server, threading.main_thread()
+    was_heard = signal.getsignal(signal.SIGTERM) is _hear
+    if threading.current_thread() is main:  # No other may set a handler.
+        _set_handlers()
+    elif not was_heard and _KNOCK and signal.getsignal(_KNOCK) is _set_handlers and main.ident:
+        signal.pthread_kill(main.ident, _KNOCK)
+    return was_heard
+
+
+def _set_handlers(*_: object) -> None:
+    # Ctrl-C is left alone unless a server takes it for a stop too.
+    for number in (signal.SIGTERM, signal.SIGINT) if servers_handler() else (signal.SIGTERM,):
+        if signal.getsignal(number) not in (
+            _hear,
+            signal.default_int_handler,
+            signal.SIG_IGN,
+            None,
+        ):
+            _replaced[number] = signal.signal(number, _hear)
+    if _KNOCK and _replaced.get(signal.SIGTERM) is signal.SIG_DFL and not signal.getsignal(_KNOCK):
+        _replaced[_KNOCK] = signal.signal(_KNOCK, _set_handlers)
 
 
 def servers_handler() -> Callable[..., object] | None:
@@ -74,7 +90,7 @@ def _stop(held_back: int | None) -> None:
 
 def _step_aside() -> None:
     for number, handler in _replaced.items():
-        if signal.getsignal(number) is _hear:
+        if signal.getsignal(number) in (_hear, _set_handlers):
             signal.signal(number, handler)
 
 

@@ -93,7 +93,7 @@ class VirtualWorker(Process):
         identify = policy.identify if isinstance(policy.identify, SingleAccount) else _Sender()
         own = {"identify": identify, "clock": self.clock, "on_event": None}
         self._service = Longrun(store, **{**policy._arguments, **own})
-        self._host = Host(None, self._service)
+        self._host = Host(self.serve, self._service)
         self._host.prepare()
         self.grace = policy.grace
         self.max_jobs: int = policy._arguments.get("max_jobs", 1000)

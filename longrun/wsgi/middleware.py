@@ -67,11 +67,11 @@ class LongrunMiddleware:
 
     def _begin(self) -> None:
         self._host.prepare()
-        hears = self._host.engine.drain_on_stop_signal(before_the_server=False)
-        if not hears and is_under_gunicorn() and self._host.has_job_routes:
+        has_heard = self._host.engine.drain_on_stop_signal(before_the_server=False)
+        if not has_heard and is_under_gunicorn() and self._host.has_job_routes:
             logger.warning(
-                "This worker will not hear its stop signal, so its jobs may be killed before they "
-                "have drained: with --preload, call lr.start() in gunicorn's post_worker_init hook"
+                "This worker may miss its stop signal, and its jobs be killed before they have "
+                "drained: with --preload, call lr.start() in gunicorn's post_worker_init hook"
             )
 
     def _is_websocket(self, environ: WSGIEnvironment, plan: Plan) -> bool:

@@ -8,8 +8,10 @@ import os
 import time
 from urllib.parse import parse_qsl
 
+from msgspec.structs import replace
+
 from longrun import Kind, Longrun, Route, bearer_token, current_job
-from longrun.stores import open_store
+from longrun.stores import Admission, open_store
 from tests.chaos.rules import ACCOUNTS, CAP, KEEP
 from tests.processes.ledger import Ledger
 
@@ -23,28 +25,29 @@ class TimedStore:
         self._store = open_store(url)
 
     def open(self, terms):
-        return TimedSession(self._store.open(terms))
+        session = self._store.open(terms)
+        return replace(session, jobs=TimedJobs(session.jobs))
 
 
-class TimedSession:
-    def __init__(self, session):
-        self._session = session
+class TimedJobs:
+    def __init__(self, steps):
+        self._steps = steps
 
     def __getattr__(self, name):
-        return getattr(self._session, name)
+        return getattr(self._steps, name)
 
     async def claim(self, runtime, job, *terms):
         sent = time.monotonic()
-        claimed = await self._session.claim(runtime, job, *terms)
-        if getattr(claimed, "id", None) == job.id:
+        claimed = await self._steps.claim(runtime, job, *terms)
+        if claimed is Admission.STARTED:
             ledger.write("claim", job.id, sent)
         return claimed
 
     async def renew(self, runtime, jobs, lease):
         sent = time.monotonic()
-        must_stop = await self._session.renew(runtime, jobs, lease)
-        ledger.write("renew", sent, time.monotonic(), *(job.id for job in jobs))
-        return must_stop
+        verdicts = await self._steps.renew(runtime, jobs, lease)
+        ledger.write("renew", sent, time.monotonic(), *(job.claim.id for job in jobs))
+        return verdicts
 
 
 settings = json.loads(os.environ["SERVICE_SETTINGS"])

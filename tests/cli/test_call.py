@@ -91,7 +91,7 @@ def test_the_exit_status_follows_the_answer(longrun, odd_url, path, status, body
         ("POST {}/own --json @missing.json", "missing.json"),
         ("POST {}/own -H nocolon", "Name: value"),
         ("POST {}/own -H a(b:c", "header"),
-        ("POST {}/own --key short", "8 to 64"),
+        ("POST {}/own --key café", "1 to 255"),
         ("POST {}/own --timeout -1", "timeout"),
         ("POST {}/own -o no/such/folder.csv", "cannot write"),
     ],

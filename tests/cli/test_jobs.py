@@ -29,7 +29,7 @@ def test_jobs_are_listed_shown_and_cancelled(longrun, shared_store_url):
         for only in (["--status", "COMPLETED"], ["--account", done.account]):
             _, row = longrun("jobs", "list", *store, *only).out.decode().splitlines()
             assert row.split()[:4] == [done.id, r"\x1b[2J[/red]", "report", "completed"]
-        assert longrun("jobs", *store, "--namespace", "another").out == b"No jobs.\n"
+        assert longrun("jobs", *store, "--account", "nobody").out == b"No jobs.\n"
 
         assert b"running" in longrun("jobs", "show", f"/jobs/{slow.id}", *store).out
         assert longrun("jobs", "cancel", slow.id, *store).status == 0
@@ -66,4 +66,4 @@ def test_a_store_that_is_down_gets_one_line_without_its_password():
     command = [*LONGRUN, "jobs", "--store", f"redis://:hunter2@127.0.0.1:{free_port()}"]
     result = subprocess.run(command, capture_output=True, text=True)
     (line,) = result.stderr.splitlines()
-    assert (result.returncode, "cannot connect" in line, "hunter2" in line) == (1, True, False)
+    assert (result.returncode, "refused" in line, "hunter2" in line) == (1, True, False)

@@ -255,5 +255,5 @@ def test_a_wrong_option_sends_nothing(scripted, sent):
     with pytest.raises(TypeError, match="jsno"):
         client.request("POST", "/x", jsno={})
     with pytest.raises(InvalidKey):
-        client.request("POST", "/x", idempotency_key="short")
+        client.request("POST", "/x", idempotency_key="two words")
     assert not sent

@@ -185,7 +185,8 @@ def test_streams_are_trusted_only_with_no_relay_on_the_way(name):
 
 def test_no_framework_is_imported_for_the_asking():
     script = (
-        "import sys; from longrun.frameworks.detection import framework_of; from longrun.frameworks.asgiref import job_context\n"
+        "import sys; from longrun.frameworks.detection import framework_of\n"
+        "from longrun.frameworks.asgiref import job_context\n"
         "assert framework_of(print).routes() is None and job_context() is None\n"
         "assert not {'asgiref', 'django', 'flask', 'litestar', 'starlette'} & sys.modules.keys()"
     )

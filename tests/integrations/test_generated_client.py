@@ -30,6 +30,8 @@ def on_fastapi(longrun):
             raise HTTPException(status, "the app's own")
         return {"format": format}
 
+    app.post("/count")(lambda: 1)
+
     return app.openapi(), servers.on_uvicorn(asgi.LongrunMiddleware(app, longrun))
 
 
@@ -41,6 +43,8 @@ def on_flask(longrun):
     def export(format):
         status = flask.request.args.get("status", type=int)
         return "name\nAda\n" if status == 200 else flask.abort(status, "the app's own")
+
+    app.post("/count", endpoint="count")(lambda: "1")
 
     def operation(name, media_type, **schema):
         content = {media_type: {"schema": schema}}

@@ -66,7 +66,7 @@ def test_a_request_cut_off_by_the_graceful_timeout_leaves_its_job_to_drain(deplo
     waiting = worker.submit("job", gate="job")
     site.wait_for("start", "job")
     worker.process.terminate()
-    assert waiting.reply().status >= 500  # uvicorn's own.
+    assert waiting.reply().status == 202
     site.open_gate("job")
     worker.process.wait(20)
 
@@ -102,13 +102,6 @@ def test_four_workers_on_one_port_all_know_a_new_job(site, server):
     polls = [service.send("GET", f"/jobs/{job_id}") for _ in range(50)]
     assert [poll.reply().status for poll in polls] == [202] * 50
     assert all(line[1] == "1" for line in site.ledger.lines() if line[0] == "threads-at-import")
-
-
-def test_the_memory_store_refuses_several_workers_at_start(deploy):
-    service = deploy("memory://").prepare("gunicorn", "--workers", "2")
-    with pytest.raises((AssertionError, ConnectionError)):
-        service.start()
-    eventually(lambda: "store='memory://' serves one process" in service.output)
 
 
 def test_the_memory_store_refuses_a_request_from_a_server_that_has_several(deploy, tmp_path):

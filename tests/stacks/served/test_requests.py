@@ -93,7 +93,7 @@ def test_an_upgrade_header_passes_no_limit_and_no_key(site):
         "Upgrade": "websocket",
         "Sec-WebSocket-Key": "a" * 22 + "==",
     }
-    answer = site.get("/work/text", key="short", headers=upgrade)
+    answer = site.get("/work/text", key="two words", headers=upgrade)
     assert answer.error == (400, "invalid_idempotency_key")
     assert answer.header("X-RateLimit-Limit") == "100000"
 

@@ -29,6 +29,8 @@ def test_jobs_202s_and_polls_arrive_while_the_apps_pool_is_full(site, new_task, 
     crowd, job = new_task(), new_task()
     ordinary = send_many(site, MORE_THAN_A_POOL, lambda _: f"/plain/block?task={crowd.path}")
     eventually(lambda: len(crowd.notes) >= 5)
+    assert site.get("/jobs").status == 200
+    assert len(crowd.notes) < MORE_THAN_A_POOL, "the pool was never full"
 
     target, keyed = f"/work/block?task={job.path}", f"Idempotency-Key: {key}"
     waiters = send_many(site, 200, lambda _: target, keyed, "Prefer: wait=1")
@@ -37,6 +39,4 @@ def test_jobs_202s_and_polls_arrive_while_the_apps_pool_is_full(site, new_task, 
     assert site.poll(job_id).job_status == "running"
     job.release()
     assert site.outcome(job_id).body == b"done"
-
-    assert len(crowd.notes) < MORE_THAN_A_POOL, "the pool was never full"
     finish(crowd, ordinary)
