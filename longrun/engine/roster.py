@@ -19,7 +19,7 @@ class Roster:
     def reset(self) -> None:
         self.lock = threading.Lock()
         self._leased: dict[str, Run] = {}
-        self._by_account: dict[str, dict[str, Run]] = {}  # By key, or by id where there is none.
+        self._by_account: dict[str, dict[str | Run, Run]] = {}  # By key, where there is one.
         self._active: set[Run] = set()
         self._change: Signal | None = None
 
@@ -54,7 +54,7 @@ class Roster:
         with self.lock:
             if not self.has_room(claim.account):
                 return False
-            self._by_account.setdefault(claim.account, {})[claim.key or f" {claim.id}"] = run
+            self._by_account.setdefault(claim.account, {})[claim.key or run] = run
             self._leased[claim.id] = run
             self._active.add(run)
         return True
@@ -63,7 +63,7 @@ class Roster:
         claim = run.claim
         with self.lock:
             self._leased.pop(claim.id, None)
-            runs, name = self._by_account.get(claim.account, {}), claim.key or f" {claim.id}"
+            runs, name = self._by_account.get(claim.account, {}), claim.key or run
             if runs.get(name) is run:  # A key that it has freed may have a new run already.
                 del runs[name]
                 if not runs:

@@ -25,8 +25,11 @@ _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
     b"transfer-encoding upgrade".split()
 )
+_OF_CORS = b"allow-origin allow-credentials allow-headers allow-methods expose-headers max-age"
 _FIRST_REQUEST_ONLY = RATE_HEADERS | {b"date", b"set-cookie", b"set-cookie2"}
-_LINKS = (b"location", b"content-location")
+_FIRST_REQUEST_ONLY |= {b"access-control-" + name for name in _OF_CORS.split()}
+_LINKS = frozenset({b"location", b"content-location"})
+_NEED_A_LOOK = _HOP_BY_HOP | _FIRST_REQUEST_ONLY | _LINKS | SENT_BY_THE_PROXY
 # One stored answer must suit every reader, so the handler may not tailor it to the first.
 _HIDDEN = frozenset({b"accept-encoding"})
 _HIDDEN_ON_GET = _HIDDEN | {b"range", b"if-range", b"if-match", b"if-none-match"}
@@ -73,32 +76,31 @@ class Capture(Struct, eq=False):
         return _HIDDEN_ON_GET if self.request.method in ("GET", "HEAD") else _HIDDEN
 
     def start(self, status: int, headers: Iterable[Header], reason: str = "") -> None:
-        own, first, stored, length = self._replies.own_headers, [], [], None
-        has_body, for_one_hop = status not in (204, 304) and self.request.method != "HEAD", b""
+        first, by_name = [], {}
         for name, value in headers:
-            if name.__class__ is not bytes or value.__class__ is not bytes:
-                name, value = bytes(memoryview(name)), bytes(memoryview(value))  # Or it raises.
             known_as = name.lower()
-            if known_as in _HOP_BY_HOP or known_as in own:  # As from another service's longrun.
-                for_one_hop += b"," + value.lower() if known_as == b"connection" else b""
-                continue
-            first.append(header := (name if reason else known_as, value))
-            if known_as == b"content-length":
-                length = int(value)
-            elif known_as in _LINKS:
-                header = (header[0], from_the_root(self.request, value))
-            elif known_as in SENT_BY_THE_PROXY:
-                has_body = False
-            elif known_as in _FIRST_REQUEST_ONLY or known_as.startswith(b"access-control-"):
-                continue
-            stored.append(header)
-        if for_one_hop:
-            named = set(map(bytes.strip, for_one_hop.split(b",")))
-            first, stored = (
-                [it for it in all_ if it[0].lower() not in named] for all_ in (first, stored)
-            )
-        self.has_body, self.length = has_body, length if has_body else None
+            by_name[known_as] = value = value + b""  # This raises unless it is bytes.
+            first.append((name if reason else known_as, value))
+        stored = first
+        self.has_body = status not in (204, 304) and self.request.method != "HEAD"
+        if not (_NEED_A_LOOK.isdisjoint(by_name) and self._replies.own_headers.isdisjoint(by_name)):
+            first, stored = self._sort_out(first)
+            self.has_body &= SENT_BY_THE_PROXY.isdisjoint(by_name)
+        length = by_name.get(b"content-length")
+        self.length = int(length) if length is not None and self.has_body else None
         self.first_headers, self._head = first, (status, stored, reason)
+
+    def _sort_out(self, headers: list[Header]) -> tuple[list[Header], list[Header]]:
+        """The headers for the request that started the job, and those for every other."""
+        named = b",".join(value.lower() for name, value in headers if name.lower() == b"connection")
+        # A handler may pass on the answer of another service that runs longrun.
+        dropped = {*_HOP_BY_HOP, *self._replies.own_headers, *map(bytes.strip, named.split(b","))}
+        first = [header for header in headers if header[0].lower() not in dropped]
+        return first, [
+            (name, from_the_root(self.request, value) if name.lower() in _LINKS else value)
+            for name, value in first
+            if name.lower() not in _FIRST_REQUEST_ONLY
+        ]
 
     async def write(self, piece: bytes) -> None:
         self.size += len(piece)

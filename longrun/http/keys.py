@@ -13,16 +13,20 @@ _TWO_KEYS = "The request has two different idempotency keys. Send one, in quotes
 
 def key_of(request: Request, caller: Caller, route: Route, pattern: re.Pattern[str] | None) -> str:
     """The key as stores know it, or an empty one."""
-    key = ""
-    for name in (b"idempotency-key", b"x-idempotency-key"):
-        if (sent := request.header(name)) is None:
-            continue
-        text = sent.decode("latin-1")
-        is_one = text.count('"') == 2 and text[0] == text[-1] == '"'
-        for copy in [text] if is_one else text.split(request.between_repeats):
-            key, other = parse_key(copy, pattern), key
-            if other and other != key:
-                raise InvalidKey(_TWO_KEYS)
+    sent, also = request.header(b"idempotency-key"), request.header(b"x-idempotency-key")
+    if sent is not None and also is None and b"," not in sent:
+        key = parse_key(sent.decode("latin-1"), pattern)
+    else:
+        copies = (copy for it in (sent, also) if it is not None for copy in _copies(request, it))
+        key, *others = {parse_key(copy, pattern) for copy in copies} or [""]
+        if others:
+            raise InvalidKey(_TWO_KEYS)
     if not key and route.require_key:
         raise InvalidKey(f"This route needs an Idempotency-Key header: {KEY_RULE}. A UUID will do.")
     return key_of_user(caller.owner, key) if key and caller.user else key
+
+
+def _copies(request: Request, header: bytes) -> list[str]:
+    text = header.decode("latin-1")
+    is_one = text.count('"') == 2 and text[0] == text[-1] == '"'
+    return [text] if is_one else text.split(request.between_repeats)

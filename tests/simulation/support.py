@@ -5,7 +5,9 @@ from longrun.simulation import Habits, Scenario, Traffic
 
 
 def policy(limits=(), *, kind=None, route=None, store="memory://", **settings):
-    routes = [Route("POST /work", Kind("work", **{"max_running": 100, **(kind or {})}), **route or {})]
+    routes = [
+        Route("POST /work", Kind("work", **{"max_running": 100, **(kind or {})}), **route or {})
+    ]
     settings.setdefault("identify", bearer_token({}))
     return Longrun(store, routes=routes, limits=limits, **settings)
 

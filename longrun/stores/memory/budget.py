@@ -37,9 +37,10 @@ class Ranking:
         self._ranked_so_far = 0  # Breaks ties the same way in every run.
 
     def touch(self, account: Account) -> None:
-        self._changed[account] = None
-        if len(self._changed) > _MOST_UNRANKED:
-            self._rank()
+        if account not in self._changed:
+            self._changed[account] = None
+            if len(self._changed) > _MOST_UNRANKED:
+                self._rank()
 
     def heaviest(self, but: Account | None = None) -> Account | None:
         self._rank()
