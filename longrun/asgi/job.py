@@ -24,8 +24,10 @@ class _WatchedScope(dict[str, Any]):
     handlers_task: Task | None = None
 
     def update(self, *args: Any, **kwargs: Any) -> None:
-        self.handlers_task = self.runtime.current_task()
+        endpoint = self.get("endpoint")
         super().update(*args, **kwargs)
+        if self.get("endpoint") is not endpoint:  # The app's own code updates it too.
+            self.handlers_task = self.runtime.current_task()
 
 
 class AsgiJob(Capture, eq=False):
@@ -37,7 +39,7 @@ class AsgiJob(Capture, eq=False):
     _has_hung_up: bool = False
     _hang_up_heard: Signal | None = None
     _is_end_held: bool = False
-    _threads_lent: int = 0
+    _threads_added: int = 0
 
     async def do(self, run: Run) -> None:
         self._run = run
@@ -49,28 +51,35 @@ class AsgiJob(Capture, eq=False):
         finally:
             self._scope = self._run = None  # type: ignore[assignment]  # No cycle keeps its answer.
             self._hang_up()
-            if self._threads_lent:
-                anyio.to_thread.current_default_thread_limiter().total_tokens -= self._threads_lent
+            if self._threads_added:
+                anyio.to_thread.current_default_thread_limiter().total_tokens -= self._threads_added
 
     def context(self) -> Context | None:
         return job_context()
 
     def settle_in(self) -> None:
-        """Starlette's sync handlers share a few threads. A job adds one, and jumps the queue."""
-        if not self.is_whole:
-            threads = anyio.to_thread.current_default_thread_limiter()
-            self._threads_lent = 1 + threads.statistics().tasks_waiting
-            threads.total_tokens += self._threads_lent
+        """Starlette's sync handlers share a few threads, so a slow job adds one."""
+        if self.is_whole or self._has_hung_up:
+            return
+        threads = anyio.to_thread.current_default_thread_limiter()
+        queued = threads.statistics().tasks_waiting
+        # The queue is first come, first served: a sync handler starts only with all before it.
+        self._threads_added = 1 + (queued if queued and not self._is_async() else 0)
+        threads.total_tokens += self._threads_added
 
     def interrupt(self, run: Run) -> bool:
-        scope, framework = self._scope, self.request.site.framework
         # Cancelling would not stop a sync handler's thread, and would throw its answer away.
-        if scope is None or not framework.handler_is_async(scope):
+        is_streaming = self.first_headers is not None and self.length is None
+        if self._scope is None or self._is_end_held or not (is_streaming or self._is_async()):
             return False
-        if framework.stops_by_hang_up:
+        if self.request.site.framework.stops_by_hang_up:
             self._hang_up()
-            return True
-        return run.cancel_task(getattr(scope, "handlers_task", None))
+        else:
+            run.cancel_task(getattr(self._scope, "handlers_task", None))
+        return True
+
+    def _is_async(self) -> bool:
+        return self.request.site.framework.handler_is_async(self._scope or self.request.native)
 
     def _copy_scope(self, run: Run) -> Scope:
         request, hidden = self.request, self.hidden_headers()

@@ -1,5 +1,6 @@
 """The engine's one face: it decides whether a request starts a job, repeats one, or is refused."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -35,6 +36,8 @@ from longrun.runtime.timers import REAL_TIMERS
 from longrun.runtime.workers import WORKERS
 from longrun.stores.protocol import Renewal, Slot, Store
 from longrun.stores.urls import open_store
+
+logger = logging.getLogger("longrun")
 
 _RETRY_WHEN_ACCOUNT_FULL = 30
 _RETRY_WHEN_SERVER_BUSY = 10
@@ -116,8 +119,7 @@ class Engine:
             run = Run(
                 runtime, claim, work, clock, self._leases.renew_soon, clock.waits.now(), slots
             )
-            self._leases.keep_alive()
-            if found is not STARTED or not self._runner.start(run, kind, work, trace, self._linger):
+            if found is not STARTED or not self._start(run, kind, work, trace):
                 raise self._refusal(Admission.NO_ROOM, kind)
         except BaseException:
             try:
@@ -192,6 +194,19 @@ class Engine:
         """The jobs, slots and unsent steps that it holds. For tests."""
         runs = len(self._roster.leased()) + len(self._roster.active())
         return runs + len(self._pools.held()) + len(self._backlog)
+
+    def _start(self, run: Run, kind: Kind, work: Work, trace: Mapping[str, str] | None) -> bool:
+        if not self._roster.add(run):
+            return False
+        try:
+            self._leases.keep_alive()  # Only now, since renewals end at an empty roster.
+            self._runner.start(run, kind, work, trace, self._linger)
+        except RuntimeError:
+            logger.exception("Job %s could not get a thread", run.claim.id)
+            self._roster.note_stored(run)
+            self._roster.note_returned(run)
+            return False
+        return True
 
     async def _renew(self, runtime: Runtime, claim: Claim) -> bool:
         """Nobody renews a job before it starts, so a blocked event loop may have let it lapse."""

@@ -147,9 +147,9 @@ class Run(Struct, eq=False):
             if self.runtime.suspends:
                 self.runtime.soon(lambda: self.runtime.spawn(self._interrupt()))
 
-    def cancel_task(self, task: Task | None = None) -> bool:
-        task = task or self._task
-        return task is None or self.runtime.cancel(task)
+    def cancel_task(self, task: Task | None = None) -> None:
+        if task := task or self._task:
+            task.cancel()
 
     def threads(self) -> BoundedWorkers | None:
         """For its calls to the loop's default executor. A task that outlives it has none."""

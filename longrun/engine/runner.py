@@ -42,20 +42,15 @@ class Runner:
 
     def start(
         self, run: Run, kind: Kind, work: Work, trace: Mapping[str, str] | None, linger: float
-    ) -> bool:
-        if not self._roster.add(run):
-            return False
+    ) -> None:
+        """Raises `RuntimeError` if no thread can be had."""
         flow = self._carry_out(run, kind, work, trace)
         try:
             run.runtime.route_threads(threads_of_current_job)
             run.start(flow, work.context(), linger)
         except RuntimeError:
-            logger.exception("Job %s could not get a thread", run.claim.id)
             flow.close()
-            self._roster.note_stored(run)
-            self._roster.note_returned(run)
-            return False
-        return True
+            raise
 
     async def end(self, runtime: Runtime, run: Run, outcome: Outcome) -> None:
         """Store an outcome and then wake those who wait for it. An answer outranks a stop."""

@@ -19,11 +19,13 @@ def _names(names: bytes) -> re.Pattern[bytes]:
 
 _PICKS_A_TENANT = _words(
     b"tenant tenancy org organi[sz]ation (?:sub)?account project shop store workspace team company "
-    b"customer merchant business brand realm site subscription"
+    b"customer merchant business brand realm site subscription branch environment "
+    b"behalf impersonat(?:e|ion) forwarded-host"
 )
 _NAMES_A_CALLER = _words(
     b"authorization auth authentication api(?=key|token) access(?=key|token) key token secret "
-    b"password credential session user email principal (?:client-)?cert"
+    b"password credential session user email principal (?:client-)?cert identity consumer subject "
+    b"client-?id dn jwt(?!-assertion)"  # A gateway signs its assertion anew for each attempt.
 )
 # These differ between two attempts at one request, or are compared in another way.
 _OF_THE_ATTEMPT = _names(
@@ -42,7 +44,7 @@ _COOKIES_OF_THE_ATTEMPT = _names(
     rb"""awsalb.* awselb.* gclb serverid srv route routeid ingresscookie arraffinity.* bigipserver.*
     applicationgatewayaffinity.* __cf.* _cfuvid cf_clearance heroku-session-affinity
     _ga.* _gid _gcl_.* __utm. _fb[pc] _hj.* _cl[cs]k _uet[sv]id _pk_.* _dd_s __hs.* hubspotutk
-    ajs_.* amp_.* mp_.*_mixpanel ph_.*_posthog"""
+    ajs_.* amp_.* mp_.*_mixpanel ph_.*_posthog optanon.* intercom-.*"""
 )
 _COOKIES_THAT_NAME_NOBODY = _names(rb".*[cx]srf.* messages _?flash.*")
 

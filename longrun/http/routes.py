@@ -42,7 +42,7 @@ class Route:
         frees_key: Says of an answer that no work was done, so that a retry with its key may run.
         expired_message: Tells a caller where to look once the answer is no longer kept.
         require_key: Refuse a request that has no `Idempotency-Key`.
-        vary: More headers that make two requests with one key different.
+        vary: The headers that make two requests with one key different.
         join: Whether a request without a key joins a running job that is just like it.
     """
 
@@ -87,4 +87,6 @@ def _header_names(vary: object) -> tuple[bytes, ...]:
     )
     if not all(isinstance(name, str) and HEADER_NAME.fullmatch(name.strip()) for name in names):
         raise ConfigError(f"vary must list names of headers, such as ('Accept',), not {vary!r}")
+    if any(str(name).strip().startswith("HTTP_") for name in names):
+        raise ConfigError(f"vary takes headers as they are sent, such as 'X-Shop', not {vary!r}")
     return tuple(sorted({str(name).strip().lower().encode() for name in names}))

@@ -93,11 +93,6 @@ class Runtime(ABC):
         """The caller's task, where one task can be cancelled apart from those above it."""
         return None
 
-    def cancel(self, task: Task) -> bool:
-        """Cancel a task, unless that would leave a thread at work for it. Call this in a task."""
-        task.cancel()
-        return True
-
     def route_threads(self, choose: Callable[[], BoundedWorkers | None]) -> None:
         """Have `choose` say which threads take each call to the loop's default executor."""
         return

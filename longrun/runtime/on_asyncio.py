@@ -3,7 +3,6 @@
 import asyncio
 import os
 import socket
-import sys
 import threading
 import types
 import weakref
@@ -135,14 +134,7 @@ class AsyncioRuntime(Runtime):
         return task
 
     def current_task(self) -> Task | None:
-        return asyncio.current_task(self.loop)
-
-    def cancel(self, task: Task) -> bool:
-        # anyio would not wait for its thread, and nothing could then tell when that has ended.
-        threads = sys.modules.get("anyio.to_thread")
-        if threads and task in threads.current_default_thread_limiter().statistics().borrowers:
-            return False
-        return super().cancel(task)
+        return asyncio.current_task()
 
     def route_threads(self, choose: Callable[[], BoundedWorkers | None]) -> None:
         if not self._routes_threads:

@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import Context, copy_context
 from functools import partial
 
@@ -58,7 +58,8 @@ class TrioRuntime(Runtime):
         async def run() -> None:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(abort_after_shutdown)
-                with scope:
+                # What a cancelled flow raises beside its cancel would bring trio itself down.
+                with suppress(BaseExceptionGroup), scope:
                     await flow
                 nursery.cancel_scope.cancel()
 
@@ -68,10 +69,8 @@ class TrioRuntime(Runtime):
         return scope
 
     def soon(self, callback: Callable[[], object]) -> None:
-        try:
+        with suppress(trio.RunFinishedError):
             self._token.run_sync_soon(callback)
-        except trio.RunFinishedError:
-            pass
 
     def let_others_run(self) -> Awaitable[None]:
         return trio.lowlevel.cancel_shielded_checkpoint()

@@ -59,7 +59,9 @@ class _Call(Struct):
         pass
 
     def interrupt(self, run: Run) -> bool:
-        return self._is_awaiting and run.cancel_task()
+        if self._is_awaiting:
+            run.cancel_task()
+        return self._is_awaiting
 
 
 class CallFlow:

@@ -71,6 +71,7 @@ def test_a_route_that_does_not_join_still_honours_keys(serve, app):
 @on_memory
 def test_a_key_is_bound_to_the_headers_that_pick_a_tenant(api):
     names = "X-Tenant-Id X-Org X-Organisation-Id OpenAI-Organization Stripe-Account X-Project-Id"
+    names += " X-Forwarded-Host X-On-Behalf-Of X-Impersonate-User X-Branch-Id X-Environment"
     for name in f"{names} X-Shop-Domain X-Workspace Team-Id X-Company-Id".split():
         key = f"key-for-{name}"
         api.post(key=key, headers={name: "1"})

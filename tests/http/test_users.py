@@ -19,10 +19,13 @@ def by_member(request):
 
 
 ADMIN, ADMINS_PHONE, VIEWER = "acme.admin.desk", "acme.admin.phone", "acme.viewer.desk"
+OF_GATEWAYS = ["X-Amzn-Oidc-Identity", "X-Ssl-Client-Dn", "X-Consumer-Id", "X-Client-Id"]
 
 
 @on_memory
-@pytest.mark.parametrize("header", ["Authorization", "X-API-Key", "Api-Key", "Cookie"])
+@pytest.mark.parametrize(
+    "header", ["Authorization", "X-API-Key", "Api-Key", "Cookie", *OF_GATEWAYS]
+)
 def test_under_the_apps_own_login_somebody_elses_key_gives_nothing_away(serve, app, header):
     api = serve(identify=single_account())
 

@@ -73,7 +73,7 @@ WRONG = {
         "frees_key": [402, is_async],
         "expired_message": [7],
         "require_key": ["yes"],
-        "vary": [None, ["a b"]],
+        "vary": [None, ["a b"], ["HTTP_X_SHOP"]],
     },
     partial(Limit, rate="5/minute"): {
         "rate": [5, "often"],
