@@ -1,0 +1,124 @@
+"""A process's four connections to one database, and one session's way onto them."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakSet, WeakValueDictionary
+
+from msgspec import json
+
+from longrun.core.errors import StoreUnavailable
+from longrun.runtime.base import Runtime
+from longrun.runtime.chore import Chore
+from longrun.runtime.clock import SYSTEM_CLOCK
+from longrun.runtime.forks import ForkSafeLock
+from longrun.runtime.threads import THREADS, run_blocking
+from longrun.stores.lanes import Lanes
+from longrun.stores.postgres.line import Line
+from longrun.stores.postgres.listener import Listener
+from longrun.stores.postgres.wire import Reply, Step, escape, pack, unpack
+from longrun.stores.protocol import LIMIT_PATIENCE, Terms
+
+_TRIP_BYTES = 16 << 20
+_SWEEP_EVERY = 5.0
+_SWEEP_BATCH = 100
+_SWEEP_BATCHES = 2000  # Rows that stay locked must not keep it going for ever.
+_SWEEP_PAUSE = 0.002
+
+_databases: WeakValueDictionary[frozenset[tuple[str, str]], "Database"] = WeakValueDictionary()
+_GUARD = ForkSafeLock()
+
+
+class Database:
+    """Only `jobs` ever waits for the disk."""
+
+    def __init__(self, parameters: dict[str, str]) -> None:
+        self.jobs = Line(parameters)
+        self.limits = Line(parameters)
+        self.upkeep = Line(parameters)
+        self.listener = Listener(parameters)
+        self.users: WeakSet[Link] = WeakSet()
+
+    def leave(self, user: "Link") -> None:
+        self.users.discard(user)
+        if not self.users:
+            for part in (self.jobs, self.limits, self.upkeep, self.listener):
+                part.close()
+
+
+def database_at(parameters: dict[str, str]) -> Database:
+    with _GUARD.lock:
+        return _databases.setdefault(frozenset(parameters.items()), Database(parameters))
+
+
+class _Transport:
+    def __init__(self, line: Line, terms: Terms, patience: float) -> None:
+        self._line = line
+        self._patience = patience
+        self._namespace = escape(terms.namespace).encode()
+        clock = terms.clock
+        self._now = None if clock.now is SYSTEM_CLOCK.now else clock.now
+        self._lease_now = None if clock.real is SYSTEM_CLOCK.real else clock.real.now
+
+    async def exchange(self, runtime: Runtime, steps: Sequence[Step]) -> list[Any]:
+        if len(steps) > 1 and sum(len(it.data) + it.expects for it in steps) > _TRIP_BYTES:
+            first = await self.exchange(runtime, steps[: len(steps) // 2])
+            try:
+                return first + await self.exchange(runtime, steps[len(steps) // 2 :])
+            except StoreUnavailable as error:
+                if error.may_have_landed:
+                    raise
+                raise StoreUnavailable(*error.args) from None  # The first half has.
+        now = self._now() if self._now else None
+        lease_now = self._lease_now() if self._lease_now else None
+        arguments = pack(self._namespace, now, lease_now, steps)
+        return unpack(await self._line.travel(runtime, arguments, self._patience))
+
+    def close(self) -> None:
+        """The line is the whole process's."""
+
+
+def _lanes(line: Line, terms: Terms, patience: float) -> Lanes[Step]:
+    transport = _Transport(line, terms, patience)
+    return Lanes(lambda: transport, patience)
+
+
+class Link:
+    """What the parts of one session share. It sweeps their namespace while that has rows."""
+
+    def __init__(self, database: Database, terms: Terms) -> None:
+        self.database = database
+        self.jobs = _lanes(database.jobs, terms, terms.patience)
+        self.limits = _lanes(database.limits, terms, min(terms.patience, LIMIT_PATIENCE))
+        self.upkeep = _lanes(database.upkeep, terms, terms.patience)
+        self.sweeper = Chore(terms.clock.waits, _SWEEP_EVERY, self._sweep)
+        self._is_open = False
+
+    async def send(self, runtime: Runtime, lanes: Lanes[Step], step: Step) -> Reply:
+        if not self._is_open:
+            self.open()
+        reply: Reply = await lanes.send(runtime, step)
+        return reply
+
+    def open(self) -> None:
+        self._is_open = True
+        self.database.users.add(self)
+
+    def close(self) -> None:
+        self._is_open = False
+        self.sweeper.cancel()
+        self.database.leave(self)
+
+    def _sweep(self) -> bool:
+        for _ in range(_SWEEP_BATCHES):
+            if not self._is_open:
+                return False
+            try:
+                reply = run_blocking(self.upkeep.send(THREADS, Step("sweep", (_SWEEP_BATCH,))))
+            except StoreUnavailable:  # The steps that matter report an outage.
+                break
+            more_are_due, any_is_left = json.decode(reply.value, type=tuple[bool, bool])
+            if not more_are_due:
+                return any_is_left
+            time.sleep(_SWEEP_PAUSE)
+        return True

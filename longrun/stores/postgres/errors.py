@@ -1,0 +1,44 @@
+"""Tells a setting that is wrong from a server that is away."""
+
+import re
+
+from longrun.core.errors import StoreMisconfigured, StoreUnavailable
+from longrun.stores.lanes import NotSent
+
+# libpq gives no code for a connection that failed, only words: its own, the server's or a pooler's.
+_WRONG_SETTING = re.compile(
+    "authentication failed|no password supplied|(database|role|file) .* does not exist"
+    "|pg_hba.conf|not permitted to log in|permission denied for database|no such (database|user)"
+    "|invalid .*value|invalid port|bad value|could not match|service .* not found"
+    "|unrecognized configuration|unsupported startup|certificate|does not support SSL"
+    "|authentication method requirement|channel binding"
+)
+_NO_RIGHT = "42501"
+
+
+class Refused(Exception):
+    """The server's error for a statement."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Unusable(StoreMisconfigured):
+    may_have_landed = False
+
+
+def explain(error: Exception, role: str, password: str, *, was_sent: bool) -> StoreUnavailable:
+    words = " ".join(str(error).split())
+    if password and password not in (role, "password"):  # Stars there would give it away.
+        words = re.sub(rf"(?<!\w){re.escape(password)}(?!\w)", "***", words)
+    if isinstance(error, StoreMisconfigured):
+        return Unusable(words)
+    if isinstance(error, Refused) and error.code == _NO_RIGHT:
+        return Unusable(
+            f"PostgreSQL says: {words}. Have the database's owner apply what "
+            f"`longrun schema --role {role}` prints"
+        )
+    if not was_sent and _WRONG_SETTING.search(words):
+        return Unusable(f"PostgreSQL cannot be used as the store's URL says: {words}")
+    return (StoreUnavailable if was_sent else NotSent)(f"PostgreSQL is unavailable: {words}")

@@ -1,0 +1,193 @@
+"""A connection that all of a process's threads and event loops share, and none can hold up."""
+
+import threading
+from collections import deque
+from collections.abc import Sequence
+
+import psycopg
+from psycopg.pq.abc import PGresult
+
+from longrun.core.errors import StoreUnavailable
+from longrun.runtime.base import Runtime, Signal
+from longrun.runtime.forks import reset_now_and_after_forks
+from longrun.runtime.timers import REAL_TIMERS, real_monotonic
+from longrun.stores.lanes import NotSent, StoreTimedOut
+from longrun.stores.postgres.connection import Connection
+from longrun.stores.postgres.errors import Refused
+
+_LOOK_EVERY = 0.02
+
+
+class NoGreeting(StoreTimedOut):
+    may_have_landed = False
+
+
+class _Trip:
+    __slots__ = ("arguments", "bell", "heard_at", "outcome", "sendings")
+
+    def __init__(self, arguments: Sequence[bytes | None]) -> None:
+        self.arguments = arguments
+        self.heard_at = real_monotonic()
+        self.sendings = 0
+        self.outcome: PGresult | StoreUnavailable | None = None
+        self.bell: Signal | threading.Event | None = None
+
+
+class Line:
+    """Trips go one at a time, and whoever waits moves the first along, even if it is another's.
+
+    So an event loop that blocks in the middle of its trip costs the others one short wait.
+    """
+
+    def __init__(self, parameters: dict[str, str]) -> None:
+        self._parameters = parameters
+        reset_now_and_after_forks(self)
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._connection: Connection | None = None
+        self._is_connecting = False
+        self._trips: deque[_Trip] = deque()
+        self._on_wire: _Trip | None = None
+
+    async def travel(
+        self, runtime: Runtime, arguments: Sequence[bytes | None], patience: float
+    ) -> PGresult:
+        """Patience counts from the last sign of life, so a large answer is no timeout."""
+        trip = _Trip(arguments)
+        with self._lock:
+            self._trips.append(trip)
+        try:
+            while self._advance(trip, patience):
+                await self._wait(runtime, trip)
+        finally:
+            if trip.outcome is None:  # Its caller was cancelled.
+                with self._lock:
+                    if trip is not self._on_wire and trip in self._trips:
+                        self._trips.remove(trip)
+        outcome, trip.outcome = trip.outcome, None
+        if isinstance(outcome, StoreUnavailable):
+            raise outcome
+        assert outcome is not None
+        return outcome
+
+    def close(self) -> None:
+        with self._lock:
+            if not self._trips:
+                self._hang_up()
+
+    def _advance(self, trip: _Trip, patience: float) -> bool:
+        """Do all that needs no waiting, and say whether `trip` is still under way."""
+        with self._lock:
+            self._move()
+            if trip.outcome is None and real_monotonic() - trip.heard_at >= patience:
+                # Ahead of it may be a trip whose caller has left, and so will never time out.
+                if (first := self._on_wire) and first.heard_at <= trip.heard_at:
+                    self._hang_up()
+                    self._time_out(first, patience)
+                if trip is not first:
+                    self._time_out(trip, patience)
+            if trip.outcome is not None:
+                return False
+            needs_connection = self._connection is None and not self._is_connecting
+            self._is_connecting |= needs_connection
+        if needs_connection:
+            # On its own thread, so that it may outlast a step's patience and try every host.
+            try:
+                threading.Thread(target=self._connect, name="longrun-postgres", daemon=True).start()
+            except RuntimeError as error:
+                self._connected(NotSent(f"the step could not get a thread: {error}"))
+        return True
+
+    def _move(self) -> None:
+        while self._trips and (connection := self._connection):
+            trip = self._trips[0]
+            try:
+                if trip is not self._on_wire:
+                    self._on_wire = trip
+                    trip.sendings += 1
+                    connection.send(trip.arguments)
+                    if trip.bell is not None:
+                        trip.bell.set()
+                    return
+                now = real_monotonic()
+                if now - trip.heard_at > _LOOK_EVERY and connection.is_stirring():
+                    for waiting in self._trips:
+                        waiting.heard_at = now
+                if (result := connection.advance()) is None:
+                    return
+                self._end(trip, result)
+            except (psycopg.Error, Refused) as error:
+                self._hang_up()
+                # It may have sat idle through a restart or a failover. Resending is safe.
+                if trip.sendings > 1:
+                    self._end(trip, connection.explain(error, was_sent=True))
+                for waiting in self._trips:
+                    if waiting.bell is not None:
+                        waiting.bell.set()
+            except BaseException:  # An interrupt leaves libpq in a state that nobody knows.
+                self._hang_up()
+                raise
+
+    async def _wait(self, runtime: Runtime, trip: _Trip) -> None:
+        with self._lock:
+            if trip.outcome is not None:
+                return
+            connection = self._connection if trip is self._on_wire else None
+            if connection is not None and runtime not in connection.waiting:
+                connection.waiting.add(runtime)
+                trip.bell = None
+            else:
+                connection = None
+                # No timer for a thread: under gevent the timers stand still with a blocked hub.
+                trip.bell = Signal() if runtime.suspends else threading.Event()
+        if connection is not None:
+            try:
+                await runtime.ready(connection, _LOOK_EVERY, to_write=connection.is_sending)
+            finally:
+                with self._lock:
+                    connection.waiting.discard(runtime)
+                    if connection is not self._connection and not connection.waiting:
+                        connection.close()
+        elif isinstance(trip.bell, Signal):
+            await runtime.wait([trip.bell], (REAL_TIMERS, real_monotonic() + _LOOK_EVERY))
+        elif trip.bell is not None:
+            trip.bell.wait(_LOOK_EVERY)
+
+    def _connect(self) -> None:
+        outcome: Connection | StoreUnavailable = NotSent("connecting to PostgreSQL was cut short")
+        try:
+            outcome = Connection(self._parameters)
+        except StoreUnavailable as error:
+            outcome = error
+        finally:
+            self._connected(outcome)
+
+    def _connected(self, outcome: Connection | StoreUnavailable) -> None:
+        with self._lock:
+            self._is_connecting = False
+            if isinstance(outcome, Connection):
+                self._connection = outcome
+                self._move()
+                return
+            for trip in list(self._trips):
+                kind = StoreUnavailable if trip.sendings else type(outcome)
+                self._end(trip, kind(*outcome.args))
+
+    def _time_out(self, trip: _Trip, patience: float) -> None:
+        kind = StoreTimedOut if trip.sendings else NoGreeting
+        self._end(trip, kind(f"PostgreSQL did not answer in {patience:g} s"))
+
+    def _end(self, trip: _Trip, outcome: PGresult | StoreUnavailable) -> None:
+        self._trips.remove(trip)
+        if trip is self._on_wire:
+            self._on_wire = None
+        trip.outcome = outcome
+        if trip.bell is not None:
+            trip.bell.set()
+
+    def _hang_up(self) -> None:
+        connection, self._connection, self._on_wire = self._connection, None, None
+        # Otherwise the last to wait closes it, lest its descriptor be reused under an event loop.
+        if connection is not None and not connection.waiting:
+            connection.close()

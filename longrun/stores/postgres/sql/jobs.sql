@@ -1,0 +1,264 @@
+-- The steps of `JobSteps`, which says what each does.
+
+CREATE OR REPLACE FUNCTION claim(
+    trip trip, _account uuid, _ref uuid, _key_ref uuid,
+    _id text, _account_name text, _kind text, _route text, _owner text, _key text,
+    _fingerprint text, _sameness text, _twin text, _cancellable boolean,
+    _keep float8, _remember float8, _resume_within float8,
+    _lease float8, _max_running bigint, _has_room boolean, _refresh_on_use boolean
+) RETURNS reply LANGUAGE plpgsql AS $$
+DECLARE
+    job jobs;
+    running bigint;
+BEGIN
+    IF EXISTS (SELECT FROM withdrawals WHERE ref = _ref AND trip.lease_now < until) THEN
+        RETURN ('"no_room"'::json, NULL::bytea, false);
+    END IF;
+    LOOP
+        SELECT * INTO job FROM jobs WHERE ref = _ref
+        UNION ALL SELECT * FROM jobs WHERE key_ref = _key_ref LIMIT 1;
+        IF NOT FOUND AND _key = '' AND _twin <> '' THEN
+            SELECT * INTO job FROM jobs
+            WHERE account = _account AND used = 0 AND state = 'running'
+                AND (twin, owner, kind) = (_twin, _owner, _kind)
+            ORDER BY position LIMIT 1;
+        END IF;
+        EXIT WHEN job.ref IS NULL OR NOT is_due(job, trip);
+        PERFORM settle(job, trip);
+    END LOOP;
+
+    IF job.ref = _ref AND job.state = 'running' AND job.attempt = 1 THEN
+        RETURN confirm(_ref, '"started"');
+    ELSIF job.ref IS NOT NULL THEN
+        IF _key <> '' AND (job.sameness <> _sameness AND job.sameness <> ''
+            OR job.sameness = '' AND job.fingerprint <> _fingerprint)
+        THEN
+            RETURN (describe(job), NULL::bytea, false);
+        END IF;
+        IF _refresh_on_use AND job.used > 0 THEN
+            PERFORM count_as_use(_account, job.ref, job.used);
+        END IF;
+        RETURN (describe(job), job.answer, false);
+    END IF;
+
+    FOR look IN 1..2 LOOP
+        SELECT count(*) INTO running FROM jobs
+        WHERE account = _account AND used = 0 AND state = 'running' AND kind = _kind;
+        EXIT WHEN running < _max_running;
+        IF look = 2 THEN
+            RETURN ('"account_full"'::json, NULL::bytea, false);
+        END IF;
+        PERFORM settle_all(trip, _account, 0, 0);
+    END LOOP;
+    IF NOT _has_room THEN
+        RETURN ('"no_room"'::json, NULL::bytea, false);
+    END IF;
+    INSERT INTO jobs (
+        ref, account, key_ref, namespace, id, account_name, kind, route, owner, key, fingerprint,
+        sameness, twin, cancellable, keep, remember, resume_within, started_at, alive_until, due_at
+    ) VALUES (
+        _ref, _account, _key_ref, trip.namespace, _id, _account_name, _kind, _route, _owner, _key,
+        _fingerprint, _sameness, _twin, _cancellable, _keep, _remember, _resume_within, trip.now,
+        trip.lease_now + _lease + _resume_within, trip.now + _lease + _keep
+    );
+    RETURN ('"started"'::json, NULL::bytea, true);
+END $$;
+
+CREATE OR REPLACE FUNCTION withdraw(trip trip, _account uuid, _ref uuid, _for float8)
+RETURNS reply LANGUAGE plpgsql AS $$
+DECLARE
+    job jobs := find(trip, _account, _ref);
+BEGIN
+    IF job.ref IS NOT NULL THEN
+        IF job.state NOT IN ('running', 'interrupted') OR job.attempt <> 1 THEN
+            RETURN (NULL::json, NULL::bytea, false);
+        END IF;
+        PERFORM forget(job), announce(_ref);
+    END IF;
+    INSERT INTO withdrawals VALUES (_ref, trip.lease_now + _for, trip.namespace)
+    ON CONFLICT (ref) DO UPDATE SET until = excluded.until;
+    RETURN (NULL::json, NULL::bytea, true);
+END $$;
+
+-- Each renewal is [account, ref, attempt, progress].
+CREATE OR REPLACE FUNCTION renew(trip trip, _renewals jsonb, _lease float8)
+RETURNS reply LANGUAGE plpgsql AS $$
+DECLARE
+    job jobs;
+    _ref uuid;
+    _attempt integer;
+    verdicts text[] := '{}';
+BEGIN
+    FOR number IN 0..jsonb_array_length(_renewals) - 1 LOOP
+        _ref := _renewals->number->>1;
+        _attempt := _renewals->number->2;
+        UPDATE jobs SET alive_until = trip.lease_now + _lease + resume_within,
+            progress = decode(_renewals->number->>3, 'hex')
+        WHERE ref = _ref AND state = 'running' AND attempt = _attempt RETURNING * INTO job;
+        IF NOT FOUND THEN
+            job := find(trip, (_renewals->number->>0)::uuid, _ref);
+            UPDATE jobs SET ended_at = trip.now
+            WHERE ref = _ref AND state = 'interrupted' AND attempt = _attempt;
+        END IF;
+        verdicts := array_append(verdicts, verdict_on(job, _attempt));
+    END LOOP;
+    RETURN (to_json(verdicts), NULL::bytea, false);
+END $$;
+
+CREATE OR REPLACE FUNCTION finish(
+    trip trip, _account uuid, _ref uuid, _attempt integer, _state text, _from_states jsonb,
+    _frees_key boolean, _progress bytea, _answer bytea, _size bigint, _erased_blobs jsonb,
+    _most bigint, _most_bytes bigint
+) RETURNS reply LANGUAGE plpgsql AS $$
+DECLARE
+    job jobs := find(trip, _account, _ref);
+BEGIN
+    IF job.attempt IS DISTINCT FROM _attempt THEN
+        RETURN (to_json(verdict_on(job, _attempt)), NULL::bytea, false);
+    ELSIF NOT _from_states ? job.state THEN
+        RETURN confirm(_ref, '0');
+    END IF;
+    IF job.has_pieces THEN
+        DELETE FROM pieces WHERE ref = _ref AND _erased_blobs @> to_jsonb(number >> 32);
+    END IF;
+    IF job.used > 0 THEN
+        PERFORM leave_lru(job);
+    END IF;
+    IF job.is_watched THEN
+        PERFORM announce(_ref);
+    END IF;
+    UPDATE jobs SET state = _state, ended_at = trip.now, due_at = trip.now + keep,
+        used = nextval('turns'), size = _size, answer = _answer, progress = _progress,
+        key_ref = CASE WHEN NOT _frees_key THEN key_ref END,
+        key = CASE WHEN _frees_key THEN '' ELSE key END
+    WHERE ref = _ref;
+    RETURN (
+        to_json(keep_answer(trip, _account, _size, trip.now + job.keep, _most, _most_bytes)),
+        NULL::bytea, true
+    );
+END $$;
+
+CREATE OR REPLACE FUNCTION read(
+    trip trip, _account uuid, _ref uuid, _is_watched boolean, _refresh_on_use boolean
+) RETURNS reply LANGUAGE plpgsql AS $$
+DECLARE
+    job jobs := find(trip, _account, _ref);
+BEGIN
+    IF job.ref IS NULL THEN
+        RETURN (NULL::json, NULL::bytea, false);
+    ELSIF _is_watched AND job.state = 'running' AND NOT job.is_watched THEN
+        UPDATE jobs SET is_watched = true WHERE ref = _ref;
+    ELSIF _refresh_on_use AND job.used > 0 THEN
+        PERFORM count_as_use(_account, _ref, job.used);
+    END IF;
+    RETURN (describe(job), job.answer, false);
+END $$;
+
+CREATE OR REPLACE FUNCTION request_stop(trip trip, _account uuid, _ref uuid)
+RETURNS reply LANGUAGE plpgsql AS $$
+DECLARE
+    job jobs := find(trip, _account, _ref);
+BEGIN
+    IF job.state = 'running' AND job.cancellable THEN
+        UPDATE jobs SET stop_requested = true, news = news + 1 WHERE ref = _ref;
+        PERFORM announce(_ref);
+    END IF;
+    RETURN (NULL::json, NULL::bytea, FOUND);
+END $$;
+
+-- `_data` is the pieces, end to end.
+CREATE OR REPLACE FUNCTION append(
+    trip trip, _account uuid, _ref uuid, _attempt integer, _first bigint, _sizes jsonb, _data bytea
+) RETURNS reply LANGUAGE plpgsql AS $$
+DECLARE
+    job jobs := find(trip, _account, _ref);
+    start integer := 1;
+    length integer;
+BEGIN
+    IF job.attempt = _attempt AND job.state IN ('running', 'interrupted') THEN
+        FOR step IN 0..jsonb_array_length(_sizes) - 1 LOOP
+            length := _sizes->step;
+            INSERT INTO pieces VALUES (_ref, _first + step, substring(_data, start, length))
+            ON CONFLICT (ref, number) DO UPDATE SET piece = excluded.piece;
+            start := start + length;
+        END LOOP;
+        UPDATE jobs SET has_pieces = true, news = news + 1 WHERE ref = _ref;
+        IF job.is_watched THEN
+            PERFORM announce(_ref);
+        END IF;
+    END IF;
+    RETURN (to_json(verdict_on(job, _attempt)), NULL::bytea, FOUND);
+END $$;
+
+-- Gives the pieces' sizes, and the pieces end to end.
+CREATE OR REPLACE FUNCTION read_blob(
+    trip trip, _account uuid, _ref uuid, _first bigint, _most bigint, OUT reply reply
+) LANGUAGE plpgsql AS $$
+DECLARE
+    job jobs := find(trip, _account, _ref);
+BEGIN
+    SELECT coalesce(json_agg(length(piece)), '[]'), string_agg(piece, ''), false INTO reply
+    FROM (
+        SELECT piece, number - row_number() OVER (ORDER BY number) + 1 AS run_starts_at FROM pieces
+        WHERE ref = job.ref AND number >= _first AND number < _first + _most ORDER BY number
+    ) AS in_order
+    WHERE run_starts_at = _first;
+END $$;
+
+CREATE OR REPLACE FUNCTION lapsed(trip trip, _most bigint, OUT reply reply) LANGUAGE plpgsql AS $$
+BEGIN
+    reply.value := array_to_json(ARRAY(
+        SELECT describe(jobs) FROM jobs
+        WHERE namespace = trip.namespace AND awaits_another_attempt(jobs, trip) LIMIT _most
+    ));
+END $$;
+
+CREATE OR REPLACE FUNCTION take_over(
+    trip trip, _account uuid, _ref uuid, _attempt integer, _taker text, _lease float8
+) RETURNS reply LANGUAGE plpgsql AS $$
+DECLARE
+    job jobs := find(trip, _account, _ref);
+BEGIN
+    IF job.attempt = _attempt AND awaits_another_attempt(job, trip) THEN
+        UPDATE jobs SET attempt = _attempt + 1, taker = _taker,
+            alive_until = trip.lease_now + _lease + resume_within
+        WHERE ref = _ref;
+        RETURN ('true'::json, NULL::bytea, true);
+    ELSIF job.attempt = _attempt + 1 AND job.taker = _taker THEN
+        RETURN confirm(_ref, 'true');
+    END IF;
+    RETURN ('false'::json, NULL::bytea, false);
+END $$;
+
+CREATE OR REPLACE FUNCTION list_jobs(
+    trip trip, _account uuid, _owner text, _before bigint, _count bigint, OUT reply reply
+) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM settle_all(trip, _account, 0, 'infinity');
+    reply.value := array_to_json(ARRAY(
+        SELECT describe(jobs) FROM jobs
+        WHERE account = _account AND used IS NOT NULL
+            AND (_owner IS NULL OR owner = _owner) AND (_before IS NULL OR position < _before)
+        ORDER BY position DESC LIMIT _count
+    ));
+END $$;
+
+CREATE OR REPLACE FUNCTION accounts(trip trip, OUT reply reply) LANGUAGE plpgsql AS $$
+BEGIN
+    reply.value := array_to_json(ARRAY(
+        SELECT DISTINCT account_name FROM jobs WHERE namespace = trip.namespace AND used IS NOT NULL
+    ));
+END $$;
+
+CREATE OR REPLACE FUNCTION namespaces(OUT reply reply) LANGUAGE plpgsql AS $$
+BEGIN
+    reply.value := array_to_json(ARRAY(SELECT DISTINCT namespace FROM jobs));
+END $$;
+
+-- The count of news of each of these jobs that still runs.
+CREATE OR REPLACE FUNCTION poll(_refs jsonb, OUT reply reply) LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT coalesce(json_object_agg(replace(ref::text, '-', ''), news), '{}') INTO reply.value
+    FROM jobs
+    WHERE ref = ANY (ARRAY(SELECT jsonb_array_elements_text(_refs)::uuid)) AND state = 'running';
+END $$;

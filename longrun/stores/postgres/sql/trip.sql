@@ -1,0 +1,109 @@
+-- One trip to the server: some steps, in one transaction that keeps no state in the session.
+
+-- The first key of longrun's advisory locks, which spells "long".
+CREATE OR REPLACE FUNCTION lock_space() RETURNS integer LANGUAGE sql IMMUTABLE RETURN 1819242087;
+
+-- Accounts share 1,024 locks, since the server's table of locks is small and the app needs it too.
+CREATE OR REPLACE FUNCTION lock_of(account uuid) RETURNS integer LANGUAGE sql IMMUTABLE
+RETURN ('x' || left(account::text, 4))::bit(16)::integer % 1024;
+
+-- Each step is [name, the size of its share of `data`, arguments...]. `locks` are all that they
+-- need, in rising order, so no two trips can deadlock.
+CREATE OR REPLACE FUNCTION take_steps(
+    trip trip, locks integer[], steps jsonb, data bytea,
+    OUT replies json, OUT blobs bytea[], OUT must_last boolean
+) LANGUAGE plpgsql
+SET search_path = longrun, pg_temp
+SET extra_float_digits = 1
+SET lock_timeout = '10s'
+-- A plan outlives the nearly empty table that it was made for.
+SET enable_seqscan = off
+SET enable_bitmapscan = off
+SET plan_cache_mode = force_generic_plan
+SET jit = off
+AS $$
+DECLARE
+    lock integer;
+    ignored text;
+    s jsonb;
+    start integer := 1;
+    reply reply;
+    answers json[] := '{}';
+BEGIN
+    FOREACH lock IN ARRAY locks LOOP
+        ignored := pg_advisory_xact_lock(lock_space(), lock);  -- Quicker than PERFORM.
+    END LOOP;
+    trip.now := coalesce(trip.now, date_part('epoch', clock_timestamp()));
+    trip.lease_now := coalesce(trip.lease_now, date_part('epoch', clock_timestamp()));
+    FOR number IN 0..jsonb_array_length(steps) - 1 LOOP
+        s := steps->number;
+        CASE s->>0
+        WHEN 'take' THEN reply := take(trip, s->2);
+        WHEN 'claim' THEN reply := claim(
+            trip, (s->>2)::uuid, (s->>3)::uuid, (s->>4)::uuid, s->>5, s->>6, s->>7, s->>8, s->>9,
+            s->>10, s->>11, s->>12, s->>13, (s->14)::boolean, (s->15)::float8, (s->16)::float8,
+            (s->17)::float8, (s->18)::float8, (s->19)::bigint, (s->20)::boolean, (s->21)::boolean
+        );
+        WHEN 'finish' THEN reply := finish(
+            trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, s->>5, s->6, (s->7)::boolean,
+            decode(s->>8, 'hex'), substring(data, start, (s->1)::integer), (s->9)::bigint, s->10,
+            (s->11)::bigint, (s->12)::bigint
+        );
+        WHEN 'read' THEN
+            reply := read(trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::boolean, (s->5)::boolean);
+        WHEN 'hold' THEN
+            reply := hold(trip, (s->>2)::uuid, s->>3, (s->4)::bigint, (s->5)::float8);
+        WHEN 'release' THEN reply := release((s->>2)::uuid, s->>3);
+        WHEN 'renew' THEN reply := renew(trip, s->2, (s->3)::float8);
+        WHEN 'renew_slots' THEN reply := renew_slots(trip, s->2, (s->3)::float8);
+        WHEN 'append' THEN reply := append(
+            trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, (s->5)::bigint, s->6,
+            substring(data, start, (s->1)::integer)
+        );
+        WHEN 'read_blob' THEN
+            reply := read_blob(trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::bigint, (s->5)::bigint);
+        WHEN 'withdraw' THEN reply := withdraw(trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::float8);
+        WHEN 'request_stop' THEN reply := request_stop(trip, (s->>2)::uuid, (s->>3)::uuid);
+        WHEN 'lapsed' THEN reply := lapsed(trip, (s->2)::bigint);
+        WHEN 'take_over' THEN reply := take_over(
+            trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, s->>5, (s->6)::float8
+        );
+        WHEN 'list_jobs' THEN
+            reply := list_jobs(trip, (s->>2)::uuid, s->>3, (s->>4)::bigint, (s->5)::bigint);
+        WHEN 'accounts' THEN reply := accounts(trip);
+        WHEN 'namespaces' THEN reply := namespaces();
+        WHEN 'poll' THEN reply := poll(s->2);
+        WHEN 'sweep' THEN reply := sweep(trip, (s->2)::integer);
+        END CASE;
+        start := start + (s->1)::integer;
+        answers[number] := reply.value;
+        blobs[number] := reply.data;
+        must_last := must_last OR reply.must_last;
+    END LOOP;
+    replies := json_build_array(trip.now, trip.lease_now, answers);
+END $$;
+
+-- A procedure, because it can commit before it replies. A client that is slow to read a large
+-- answer then holds no lock. Null clocks stand for the server's.
+CREATE OR REPLACE PROCEDURE run(
+    namespace text, now float8, lease_now float8, locks integer[], steps jsonb, data bytea,
+    INOUT replies json DEFAULT NULL, INOUT blobs bytea[] DEFAULT NULL
+) LANGUAGE plpgsql AS $$
+DECLARE
+    taken record;
+    ignored text;
+BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        COMMIT;  -- A step must see what was written while it waited for its lock.
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    END IF;
+    taken := longrun.take_steps((namespace, now, lease_now), locks, steps, data);
+    IF taken.must_last IS NOT TRUE THEN
+        ignored := set_config('synchronous_commit', 'off', true);
+    ELSIF current_setting('synchronous_commit') NOT IN ('on', 'remote_apply') THEN
+        ignored := set_config('synchronous_commit', 'on', true);
+    END IF;
+    replies := taken.replies;
+    blobs := taken.blobs;
+    COMMIT;
+END $$;
