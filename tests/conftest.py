@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.postgres_server import PostgresServer
 from tests.support.redis_servers import RedisServer, redis_cluster
 
 settings.register_profile(
@@ -13,6 +14,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+EMPTY_EVERY_TABLE = """DO $$ DECLARE name text; BEGIN
+    FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'longrun' AND tablename <> 'format'
+    LOOP EXECUTE format('DELETE FROM longrun.%I', name); END LOOP;
+END $$"""
 
 
 @pytest.fixture(scope="session")
@@ -27,6 +33,12 @@ def cluster_nodes(tmp_path_factory):
         yield nodes
 
 
+@pytest.fixture(scope="session")
+def postgres_server():
+    with PostgresServer() as server:
+        yield server
+
+
 @pytest.fixture
 def memory_url():
     return "memory://"
@@ -35,6 +47,12 @@ def memory_url():
 @pytest.fixture
 def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path}/longrun.db"
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    postgres_server.admin(EMPTY_EVERY_TABLE)
+    return postgres_server.url
 
 
 @pytest.fixture
@@ -57,12 +75,12 @@ def cluster_url(cluster_nodes):
     return f"redis+cluster://127.0.0.1:{cluster_nodes[0].port}"
 
 
-@pytest.fixture(params=["memory", "sqlite", "redis"])
+@pytest.fixture(params=["memory", "sqlite", "redis", "postgres"])
 def store_url(request):
     return request.getfixturevalue(f"{request.param}_url")
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", "redis", "postgres"])
 def shared_store_url(request):
     """A store that several processes can use."""
     return request.getfixturevalue(f"{request.param}_url")

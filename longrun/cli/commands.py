@@ -8,6 +8,7 @@ import typer
 from longrun.cli.call import call
 from longrun.cli.demo import demo
 from longrun.cli.jobs import jobs
+from longrun.cli.schema import schema
 from longrun.cli.simulate import simulate
 
 # Typer's own tracebacks may show local variables, and so a token.
@@ -17,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, call, jobs, simulate):
+for command in (demo, call, jobs, schema, simulate):
     app.command()(command)
 
 

@@ -8,9 +8,11 @@ from longrun.core.errors import ConfigError, MissingExtra
 from longrun.stores.memory import MemoryStore
 from longrun.stores.protocol import Store
 
-_URL = re.compile(r"([A-Za-z][A-Za-z0-9+]{0,19})://(.*)", re.DOTALL)
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+_]{0,31})://(.*)", re.DOTALL)
+_POSTGRES = ("postgresql", "postgres", "pgsql", "postgis", "timescale", "timescalegis")
 _CHOICES = (
-    "'memory://', 'sqlite:///file.db', 'redis://host', 'rediss://host' or 'redis+cluster://host'"
+    "'memory://', 'sqlite:///file.db', 'postgresql://host/database', "
+    "'redis://host', 'rediss://host' or 'redis+cluster://host'"
 )
 # These tune the app's own connections, and say nothing of which file it is or how it is kept.
 _HARMLESS_TO_SQLITE = re.compile(
@@ -39,6 +41,8 @@ def open_store(store: str | Store, *, create: bool = True) -> Store:
         return _redis(f"{scheme}://{rest}")
     if scheme in ("unix", "socket", "redis+socket"):
         return _redis(f"unix://{rest}")
+    if scheme.partition("+")[0] in _POSTGRES:
+        return _postgres(match[0])
     raise ConfigError(f"store has the unknown scheme {scheme!r}: use {_CHOICES}")
 
 
@@ -66,6 +70,14 @@ def _sqlite(location: str, query: str, create: bool) -> Store:
 
     path = unquote(location[1:]).removeprefix("file:" if "uri" in options else "")
     return SQLiteStore(path, create=create and options.get("mode") != "rw")
+
+
+def _postgres(url: str) -> Store:
+    try:
+        from longrun.stores.postgres import PostgresStore
+    except ImportError as error:  # Not only a missing module: psycopg may find no libpq.
+        raise MissingExtra("A PostgreSQL store", "postgres") from error
+    return PostgresStore(url)
 
 
 def _redis(url: str) -> Store:

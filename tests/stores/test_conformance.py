@@ -8,7 +8,7 @@ from longrun.testing.conformance.machine import FIELDS
 
 
 class TestEveryStore(StoreConformance):
-    @pytest.fixture(params=["memory", "sqlite", "redis", "cluster"])
+    @pytest.fixture(params=["memory", "sqlite", "redis", "cluster", "postgres"])
     def store(self, request):
         return open_store(request.getfixturevalue(f"{request.param}_url"))
 

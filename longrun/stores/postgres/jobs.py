@@ -80,7 +80,12 @@ class PostgresJobs:
     ) -> list[Verdict]:
         name = self._namespace
         rows = [
-            (digest(name, it.claim.account), digest(name, it.claim.id), it.attempt, it.progress.hex())
+            (
+                digest(name, it.claim.account),
+                digest(name, it.claim.id),
+                it.attempt,
+                it.progress.hex(),
+            )
             for it in renewals
         ]
         step = Step("renew", (rows, lease), [account_lock(row[0]) for row in rows])
