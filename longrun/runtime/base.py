@@ -27,6 +27,10 @@ class Nap(Protocol):
     def sleep(self) -> Awaitable[object]: ...
 
 
+class Selectable(Protocol):
+    def fileno(self) -> int: ...
+
+
 class Task(Protocol):
     def cancel(self) -> object: ...
 
@@ -118,7 +122,7 @@ class Runtime(ABC):
         return nullcontext()
 
     @abstractmethod
-    async def ready(self, sock: "socket", timeout: float, *, to_write: bool = False) -> None:
+    async def ready(self, sock: Selectable, timeout: float, *, to_write: bool = False) -> None:
         """Wait until the socket can be read or written, or `timeout` real seconds have passed."""
 
     async def receive(self, sock: "socket", timeout: float) -> bytes:

@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from longrun.runtime.base import Coro, DeadlinePassed, Runtime, Task, receive_now
+from longrun.runtime.base import Coro, DeadlinePassed, Runtime, Selectable, Task, receive_now
 from longrun.runtime.executor import RoutingExecutor
 from longrun.runtime.lingering import LingeringTask
 from longrun.runtime.timers import Timers
@@ -171,7 +171,7 @@ class AsyncioRuntime(Runtime):
     def until(self, timers: Timers, deadline: float) -> _Timeout:
         return _Timeout(self, timers, deadline, asyncio.current_task(self.loop))
 
-    async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
+    async def ready(self, sock: Selectable, timeout: float, *, to_write: bool = False) -> None:
         loop, nap, descriptor = self.loop, _AsyncioNap(self), sock.fileno()
         (loop.add_writer if to_write else loop.add_reader)(descriptor, nap.wake_on_loop)
         try:

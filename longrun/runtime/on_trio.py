@@ -1,6 +1,5 @@
 """The trio runtime."""
 
-import socket
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import Context, copy_context
@@ -8,7 +7,7 @@ from functools import partial
 
 import trio
 
-from longrun.runtime.base import Coro, DeadlinePassed, Runtime, Task
+from longrun.runtime.base import Coro, DeadlinePassed, Runtime, Selectable, Task
 from longrun.runtime.timers import REAL_TIMERS, Timers
 
 
@@ -90,7 +89,7 @@ class TrioRuntime(Runtime):
     def shield(self) -> AbstractContextManager[object]:
         return trio.move_on_after(5, shield=True)
 
-    async def ready(self, sock: socket.socket, timeout: float, *, to_write: bool = False) -> None:
+    async def ready(self, sock: Selectable, timeout: float, *, to_write: bool = False) -> None:
         wait = trio.lowlevel.wait_writable if to_write else trio.lowlevel.wait_readable
         try:
             with self.until(REAL_TIMERS, REAL_TIMERS.now() + timeout):

@@ -5,13 +5,10 @@ import threading
 from collections.abc import Callable
 from contextvars import Context, copy_context
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-from longrun.runtime.base import Coro, Runtime, Task
+from longrun.runtime.base import Coro, Runtime, Selectable, Task
 from longrun.runtime.workers import WORKERS, BoundedWorkers
-
-if TYPE_CHECKING:  # Slow to import, and only Redis needs it.
-    from socket import socket
 
 T = TypeVar("T")
 
@@ -47,7 +44,7 @@ class _ThreadNap:
 class BlockingRuntime(Runtime):
     """Makes calls and socket waits on the spot, and cannot cut them short."""
 
-    async def ready(self, sock: "socket", timeout: float, *, to_write: bool = False) -> None:
+    async def ready(self, sock: Selectable, timeout: float, *, to_write: bool = False) -> None:
         if hasattr(select, "poll"):  # `select` fails on descriptors above 1023.
             poller = select.poll()
             poller.register(sock, select.POLLOUT if to_write else select.POLLIN)
