@@ -51,7 +51,7 @@ def test_a_job_that_may_not_be_cancelled_says_so(longrun, sqlite_url, tmp_path):
         ("--store typo.db", "no store at"),
         ("--store sqlite:///no/folder.db", "does not exist"),
         ("--store memory://", "memory store"),
-        ("--store postgres://localhost", "unknown scheme"),
+        ("--store mysql://localhost", "unknown scheme"),
         ("", "--store"),
         ("show --store typo.db", "show ID"),
     ],

@@ -29,7 +29,7 @@ async def is_async(_):
 
 WRONG = {
     service: {
-        "store": ["longrun.db", "postgres://db", None],
+        "store": ["longrun.db", "mysql://db", None],
         "identify": [None, single_account, {"token": "acme"}],
         "routes": [
             ["POST /exports"],
