@@ -16,7 +16,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 EMPTY_EVERY_TABLE = """DO $$ DECLARE name text; BEGIN
-    FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'longrun' AND tablename <> 'format'
+    FOR name IN SELECT tablename FROM pg_tables
+        WHERE schemaname = 'longrun' AND tablename <> 'format'
     LOOP EXECUTE format('DELETE FROM longrun.%I', name); END LOOP;
 END $$"""
 

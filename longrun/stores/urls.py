@@ -23,7 +23,7 @@ _HARMLESS_TO_SQLITE = re.compile(
 
 
 def open_store(store: str | Store, *, create: bool = True) -> Store:
-    """The store that a URL names. With `create=False`, a SQLite file must exist already."""
+    """The store that a URL names. With `create=False`, its file or schema must exist already."""
     if isinstance(store, os.PathLike):
         raise ConfigError(f"store must be a URL, not a path: write 'sqlite:///{os.fspath(store)}'")
     if isinstance(store, Store):
@@ -42,7 +42,7 @@ def open_store(store: str | Store, *, create: bool = True) -> Store:
     if scheme in ("unix", "socket", "redis+socket"):
         return _redis(f"unix://{rest}")
     if scheme.partition("+")[0] in _POSTGRES:
-        return _postgres(match[0])
+        return _postgres(match[0], create)
     raise ConfigError(f"store has the unknown scheme {scheme!r}: use {_CHOICES}")
 
 
@@ -72,12 +72,12 @@ def _sqlite(location: str, query: str, create: bool) -> Store:
     return SQLiteStore(path, create=create and options.get("mode") != "rw")
 
 
-def _postgres(url: str) -> Store:
+def _postgres(url: str, create: bool) -> Store:
     try:
         from longrun.stores.postgres import PostgresStore
     except ImportError as error:  # Not only a missing module: psycopg may find no libpq.
         raise MissingExtra("A PostgreSQL store", "postgres") from error
-    return PostgresStore(url)
+    return PostgresStore(url, create=create)
 
 
 def _redis(url: str) -> Store:

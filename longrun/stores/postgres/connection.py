@@ -29,7 +29,7 @@ _FATAL = pq.ExecStatus.FATAL_ERROR.value
 class Connection:
     """It is not thread-safe. Its methods raise `psycopg.Error` or `Refused`."""
 
-    def __init__(self, parameters: dict[str, str]) -> None:
+    def __init__(self, parameters: dict[str, str], may_create: bool) -> None:
         """Connect, and bring the schema up to date. This blocks, and raises `StoreUnavailable`."""
         self.role = parameters.get("user", "NAME")
         self._password = parameters.get("password", "")
@@ -45,7 +45,7 @@ class Connection:
             self._owner = psycopg.connect(psycopg.conninfo.make_conninfo(**wanted))
             self._pg = self._owner.pgconn
             try:
-                self._set_up()
+                self._set_up(may_create)
             except BaseException:
                 self.close()
                 raise
@@ -115,7 +115,7 @@ class Connection:
         self._pg.consume_input()
         return [bytes(it.extra).decode(errors="replace") for it in iter(self._pg.notifies, None)]
 
-    def _set_up(self) -> None:
+    def _set_up(self, may_create: bool) -> None:
         pg, unconfirmed = self._pg, self._unconfirmed
         self._descriptor, self.role = pg.socket, pg.user.decode(errors="replace")
         if (version := pg.server_version // 10000) < _OLDEST_SERVER:
@@ -133,7 +133,7 @@ class Connection:
         self.is_pooled = self.execute("SELECT pg_backend_pid()") != b"%d" % pg.backend_pid
         if not self.is_pooled:
             self.execute(_OWN_SESSION)
-        migrate(self.execute)
+        migrate(self.execute, may_create)
         if not self.is_pooled:
             pg.send_prepare(b"run", _RUN)
             self.is_sending = True

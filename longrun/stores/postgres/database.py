@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
@@ -14,6 +15,7 @@ from longrun.runtime.clock import SYSTEM_CLOCK
 from longrun.runtime.forks import ForkSafeLock
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.stores.lanes import Lanes
+from longrun.stores.postgres.connection import Connection
 from longrun.stores.postgres.line import Line
 from longrun.stores.postgres.listener import Listener
 from longrun.stores.postgres.wire import Reply, Step, escape, pack, unpack
@@ -25,18 +27,19 @@ _SWEEP_BATCH = 100
 _SWEEP_BATCHES = 2000  # Rows that stay locked must not keep it going for ever.
 _SWEEP_PAUSE = 0.002
 
-_databases: WeakValueDictionary[frozenset[tuple[str, str]], "Database"] = WeakValueDictionary()
+_databases: WeakValueDictionary[object, "Database"] = WeakValueDictionary()
 _GUARD = ForkSafeLock()
 
 
 class Database:
     """Only `jobs` ever waits for the disk."""
 
-    def __init__(self, parameters: dict[str, str]) -> None:
-        self.jobs = Line(parameters)
-        self.limits = Line(parameters)
-        self.upkeep = Line(parameters)
-        self.listener = Listener(parameters)
+    def __init__(self, parameters: dict[str, str], may_create: bool) -> None:
+        connect = partial(Connection, parameters, may_create)
+        self.jobs = Line(connect)
+        self.limits = Line(connect)
+        self.upkeep = Line(connect)
+        self.listener = Listener(connect)
         self.users: WeakSet[Link] = WeakSet()
 
     def leave(self, user: "Link") -> None:
@@ -46,9 +49,10 @@ class Database:
                 part.close()
 
 
-def database_at(parameters: dict[str, str]) -> Database:
+def database_at(parameters: dict[str, str], may_create: bool) -> Database:
+    key = (frozenset(parameters.items()), may_create)
     with _GUARD.lock:
-        return _databases.setdefault(frozenset(parameters.items()), Database(parameters))
+        return _databases.setdefault(key, Database(parameters, may_create))
 
 
 class _Transport:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import psycopg
 from psycopg.pq.abc import PGresult
@@ -39,8 +39,8 @@ class Line:
     So an event loop that blocks in the middle of its trip costs the others one short wait.
     """
 
-    def __init__(self, parameters: dict[str, str]) -> None:
-        self._parameters = parameters
+    def __init__(self, open_connection: Callable[[], Connection]) -> None:
+        self._open_connection = open_connection
         reset_now_and_after_forks(self)
 
     def reset(self) -> None:
@@ -157,7 +157,7 @@ class Line:
     def _connect(self) -> None:
         outcome: Connection | StoreUnavailable = NotSent("connecting to PostgreSQL was cut short")
         try:
-            outcome = Connection(self._parameters)
+            outcome = self._open_connection()
         except StoreUnavailable as error:
             outcome = error
         finally:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 
 import psycopg
 from msgspec import json
@@ -29,9 +30,9 @@ class Listener:
     Behind a pooler, LISTEN would hear nothing, so there it polls at every tick.
     """
 
-    def __init__(self, parameters: dict[str, str]) -> None:
+    def __init__(self, open_connection: Callable[[], Connection]) -> None:
         self.watchers = Watchers()
-        self._parameters = parameters
+        self._open_connection = open_connection
         reset_now_and_after_forks(self)
 
     def reset(self) -> None:
@@ -63,7 +64,7 @@ class Listener:
                     self._is_running = False
                     return
             try:
-                connection = Connection(self._parameters)
+                connection = self._open_connection()
                 try:
                     self._listen(connection)
                 finally:

@@ -12,17 +12,17 @@ from longrun.stores.postgres.errors import Refused
 FORMAT = 1
 _FUNCTIONS = ("rules", "jobs", "limits", "sweep", "trip")
 
-_BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
-SET LOCAL statement_timeout = 0;
-SET LOCAL lock_timeout = 0;
-SET LOCAL idle_in_transaction_session_timeout = '10s';
-SET LOCAL search_path = longrun, pg_temp;
+_UNLESS_STORED = """DO $format$ BEGIN
+IF NOT EXISTS (SELECT FROM format WHERE version = {number}) THEN
+
+{script}
+INSERT INTO format VALUES ({number});
+END IF;
+END $format$;
 """
-_TAKE_TURN = "SELECT pg_advisory_xact_lock(1819242087, -1);"
-# IF NOT EXISTS would ask for the right to create a schema, even where there is one.
-_CREATE_SCHEMA = """DO $$ BEGIN
-    IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'longrun') THEN
-        CREATE SCHEMA longrun;
+_REFUSE_NEWER = f"""DO $$ BEGIN
+    IF EXISTS (SELECT FROM format WHERE version > {FORMAT}) THEN
+        RAISE 'the schema is from a newer longrun';
     END IF;
 END $$;
 """
@@ -38,18 +38,23 @@ Execute = Callable[[str], bytes | None]
 
 
 def ddl(role: str | None = None) -> str:
-    """A script that creates the schema, and lets `role` use it."""
+    """A script that creates or upgrades the schema, and lets `role` use it. It may run again."""
     grants = sql.SQL(_GRANT).format(role=sql.Identifier(role)).as_string() if role else ""
-    return "\n".join([_BEGIN, _migration(0), grants, "COMMIT;"])
+    formats = [
+        _UNLESS_STORED.format(number=number, script=_script(f"format_{number}"))
+        for number in range(1, FORMAT + 1)
+    ]
+    functions = map(_script, _FUNCTIONS)
+    return "\n".join([_script("begin"), _REFUSE_NEWER, *formats, *functions, grants, "COMMIT;"])
 
 
-def migrate(execute: Execute) -> None:
-    if _stored_format(execute) == FORMAT:
+def migrate(execute: Execute, may_create: bool) -> None:
+    if (found := _stored_format(execute)) == FORMAT:
         return
-    execute(_BEGIN + _TAKE_TURN)
-    found = _stored_format(execute)
+    if not found and not may_create:
+        raise StoreMisconfigured("there is no store in that database: it has no schema 'longrun'")
     try:
-        execute((_migration(found) if found < FORMAT else "") + "COMMIT;")
+        execute(ddl())
     except Refused as error:
         if error.code not in ("42P07", "42710"):  # A table or a type of that name exists.
             raise
@@ -57,17 +62,14 @@ def migrate(execute: Execute) -> None:
 
 
 def _stored_format(execute: Execute) -> int:
-    found = execute(_HAS_FORMAT) and execute("SELECT max(version) FROM longrun.format")
-    if int(found or 0) > FORMAT:
+    found = int((execute(_HAS_FORMAT) and execute("SELECT max(version) FROM longrun.format")) or 0)
+    if found > FORMAT:
         raise StoreMisconfigured(
-            f"the schema 'longrun' has format {int(found or 0)}, from a newer longrun: "
+            f"the schema 'longrun' has format {found}, from a newer longrun: "
             f"this one knows up to {FORMAT}"
         )
-    return int(found or 0)
+    return found
 
 
-def _migration(found: int) -> str:
-    names = [*(f"format_{number + 1}" for number in range(found, FORMAT)), *_FUNCTIONS]
-    folder = files(__package__) / "sql"
-    scripts = [(folder / f"{name}.sql").read_text("ascii") for name in names]
-    return "\n".join([_CREATE_SCHEMA, *scripts, f"INSERT INTO format VALUES ({FORMAT});\n"])
+def _script(name: str) -> str:
+    return (files(__package__) / "sql" / f"{name}.sql").read_text("ascii")

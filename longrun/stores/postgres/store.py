@@ -10,8 +10,8 @@ from longrun.stores.protocol import Session, Terms
 class PostgresStore:
     """Jobs and limits in the schema `longrun` of the database at `url`."""
 
-    def __init__(self, url: str) -> None:
-        self._database = database_at(connection_parameters(url))
+    def __init__(self, url: str, *, create: bool = True) -> None:
+        self._database = database_at(connection_parameters(url), create)
 
     def open(self, terms: Terms) -> Session:
         link = Link(self._database, terms)

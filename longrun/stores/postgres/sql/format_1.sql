@@ -1,8 +1,6 @@
 -- Times are epoch seconds. A uuid is a digest of the namespace and of what it stands for.
 -- Names are escaped to ASCII, since a text column takes neither NUL nor broken UTF-8.
 
-CREATE TABLE format (version integer PRIMARY KEY);
-
 CREATE SEQUENCE turns;  -- Orders an account's list and its LRU.
 
 CREATE TABLE jobs (
