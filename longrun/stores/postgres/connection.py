@@ -12,7 +12,7 @@ from longrun.core.errors import StoreMisconfigured, StoreUnavailable
 from longrun.runtime.base import Runtime
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.runtime.timers import real_monotonic
-from longrun.stores.postgres.errors import Refused, explain
+from longrun.stores.postgres.errors import ServerError, explain
 from longrun.stores.postgres.schema import migrate
 
 _OLDEST_SERVER = 14
@@ -27,7 +27,7 @@ _FATAL = pq.ExecStatus.FATAL_ERROR.value
 
 
 class Connection:
-    """It is not thread-safe. Its methods raise `psycopg.Error` or `Refused`."""
+    """It is not thread-safe. Its methods raise `psycopg.Error` or `ServerError`."""
 
     def __init__(self, parameters: dict[str, str], may_create: bool) -> None:
         """Connect, and bring the schema up to date. This blocks, and raises `StoreUnavailable`."""
@@ -49,7 +49,7 @@ class Connection:
             except BaseException:
                 self.close()
                 raise
-        except (psycopg.Error, Refused, StoreMisconfigured, UnicodeError) as error:
+        except (psycopg.Error, ServerError, StoreMisconfigured, UnicodeError) as error:
             raise self.explain(error, was_sent=False) from None
 
     def explain(self, error: Exception, *, was_sent: bool) -> StoreUnavailable:
@@ -77,13 +77,15 @@ class Connection:
         while not pg.is_busy():
             if (result := pg.get_result()) is None:
                 if self._unconfirmed:
-                    raise Refused("", self._unconfirmed.pop())
+                    raise ServerError("", self._unconfirmed.pop())
                 result, self._result = self._result, None
                 return result
             if result.status == _FATAL:
                 code = result.error_field(pq.DiagnosticField.SQLSTATE) or b""
                 words = result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY)
-                raise Refused(code.decode(), (words or pg.error_message).decode(errors="replace"))
+                raise ServerError(
+                    code.decode(), (words or pg.error_message).decode(errors="replace")
+                )
             self._result = result
         return None
 

@@ -3,7 +3,7 @@
 import re
 
 from longrun.core.errors import StoreMisconfigured, StoreUnavailable
-from longrun.stores.lanes import NotSent
+from longrun.stores.lanes import NotSent, Refused
 
 # libpq gives no code for a connection that failed, only words: its own, the server's or a pooler's.
 _WRONG_SETTING = re.compile(
@@ -16,7 +16,7 @@ _WRONG_SETTING = re.compile(
 _NO_RIGHT = "42501"
 
 
-class Refused(Exception):
+class ServerError(Exception):
     """The server's error for a statement."""
 
     def __init__(self, code: str, message: str) -> None:
@@ -24,21 +24,17 @@ class Refused(Exception):
         self.code = code
 
 
-class Unusable(StoreMisconfigured):
-    may_have_landed = False
-
-
 def explain(error: Exception, role: str, password: str, *, was_sent: bool) -> StoreUnavailable:
     words = " ".join(str(error).split())
     if password and password not in (role, "password"):  # Stars there would give it away.
         words = re.sub(rf"(?<!\w){re.escape(password)}(?!\w)", "***", words)
     if isinstance(error, StoreMisconfigured):
-        return Unusable(words)
-    if isinstance(error, Refused) and error.code == _NO_RIGHT:
-        return Unusable(
+        return Refused(words)
+    if isinstance(error, ServerError) and error.code == _NO_RIGHT:
+        return Refused(
             f"PostgreSQL says: {words}. Have the database's owner apply what "
             f"`longrun schema --role {role}` prints"
         )
     if not was_sent and _WRONG_SETTING.search(words):
-        return Unusable(f"PostgreSQL cannot be used as the store's URL says: {words}")
+        return Refused(f"PostgreSQL cannot be used as the store's URL says: {words}")
     return (StoreUnavailable if was_sent else NotSent)(f"PostgreSQL is unavailable: {words}")

@@ -13,7 +13,7 @@ from longrun.runtime.forks import reset_now_and_after_forks
 from longrun.runtime.timers import REAL_TIMERS, real_monotonic
 from longrun.stores.lanes import NotSent, StoreTimedOut
 from longrun.stores.postgres.connection import Connection
-from longrun.stores.postgres.errors import Refused
+from longrun.stores.postgres.errors import ServerError
 
 _LOOK_EVERY = 0.02
 
@@ -117,7 +117,7 @@ class Line:
                 if (result := connection.advance()) is None:
                     return
                 self._end(trip, result)
-            except (psycopg.Error, Refused) as error:
+            except (psycopg.Error, ServerError) as error:
                 self._hang_up()
                 # It may have sat idle through a restart or a failover. Resending is safe.
                 if trip.sendings > 1:

@@ -12,7 +12,7 @@ from longrun.runtime.forks import reset_now_and_after_forks
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.runtime.timers import real_monotonic
 from longrun.stores.postgres.connection import Connection
-from longrun.stores.postgres.errors import Refused
+from longrun.stores.postgres.errors import ServerError
 from longrun.stores.postgres.wire import Step, pack, unpack
 from longrun.stores.protocol import Wake
 from longrun.stores.watchers import Watchers
@@ -69,7 +69,7 @@ class Listener:
                     self._listen(connection)
                 finally:
                     connection.close()
-            except (StoreUnavailable, psycopg.Error, Refused):
+            except (StoreUnavailable, psycopg.Error, ServerError):
                 time.sleep(_RECONNECT_AFTER)
 
     def _listen(self, connection: Connection) -> None:

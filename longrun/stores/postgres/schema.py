@@ -6,7 +6,7 @@ from importlib.resources import files
 from psycopg import sql
 
 from longrun.core.errors import StoreMisconfigured
-from longrun.stores.postgres.errors import Refused
+from longrun.stores.postgres.errors import ServerError
 
 # Each format has a file that leads to it from the one before. The functions are then replaced.
 FORMAT = 1
@@ -55,7 +55,7 @@ def migrate(execute: Execute, may_create: bool) -> None:
         raise StoreMisconfigured("there is no store in that database: it has no schema 'longrun'")
     try:
         execute(ddl())
-    except Refused as error:
+    except ServerError as error:
         if error.code not in ("42P07", "42710"):  # A table or a type of that name exists.
             raise
         raise StoreMisconfigured(f"the schema 'longrun' is another program's: {error}") from None
