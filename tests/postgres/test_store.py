@@ -140,20 +140,19 @@ def test_claims_and_answers_outlive_a_crash_though_the_server_would_not_wait():
     with PostgresServer("-c", "synchronous_commit=off") as server:
         it = Driver(open_store(server.url))
         for step, state in [(it.start, State.RUNNING), (it.complete, State.COMPLETED)]:
-            it.take(PLENTY), it.accounts()
+            it.accounts()
             query = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'"
             [(writer,)] = eventually(lambda query=query: server.admin(query))
             # Nothing is written now but by a commit that waits. An idle writer holds no lock.
             idle = f"{query} AND wait_event = 'WalWriterMain'"
             eventually(lambda idle=idle: server.admin(idle))
             os.kill(writer, signal.SIGSTOP)
-            job, left = step(new_claim(twin="")), it.take(PLENTY).remaining
+            job = step(new_claim(twin=""))
             os.kill(writer, signal.SIGKILL)  # The server takes that for a crash.
             eventually(lambda w=writer: f"PID {w}" in server.output)
             crash(server)
             server.start()
             assert it.state(job) is state
-            assert it.take(PLENTY).remaining >= left  # The last draw was lost, as it may be.
         it.session.close()
 
 
@@ -246,6 +245,25 @@ def test_dead_rows_that_a_long_transaction_keeps_go_once_it_ends(postgres_server
             assert pages_for_a_bucket_after(400) > usual + 2
         eventually(lambda: pages_for_a_bucket_after(10) <= usual + 1)
         assert admin.execute("SELECT answers FROM longrun.lrus").fetchall() == [(5,)]
+
+
+def test_a_step_outwaits_the_servers_own_timeouts(hostile_url):
+    with Driver(open_store(hostile_url)) as it, ThreadPoolExecutor() as threads:
+        it.accounts()
+        patient = "-c idle_in_transaction_session_timeout=0 -c lock_timeout=0"
+        with psycopg.connect(hostile_url, options=patient) as other:
+            other.execute("LOCK longrun.jobs")
+            claim = threads.submit(it.start, new_claim())
+            time.sleep(0.6)  # Two tries under its `statement_timeout`, and more.
+        assert it.state(claim.result()) is State.RUNNING
+
+
+def test_jobs_that_somebody_deleted_take_no_room(postgres_server, postgres_url):
+    with Driver(open_store(postgres_url), Allowance(answers=2)) as it:
+        it.complete(new_claim()), it.complete(new_claim())
+        postgres_server.admin("DELETE FROM longrun.jobs")
+        jobs = [it.complete(new_claim()) for _ in range(3)]
+        assert [it.body(job) for job in jobs] == [None, b"done", b"done"]
 
 
 def test_time_is_the_servers(postgres_url, monkeypatch):

@@ -18,15 +18,15 @@ from longrun.stores.lanes import Lanes
 from longrun.stores.postgres.connection import Connection
 from longrun.stores.postgres.line import Line
 from longrun.stores.postgres.listener import Listener
-from longrun.stores.postgres.wire import Reply, Step, escape, pack, unpack
+from longrun.stores.postgres.wire import Reply, Step, account_lock, escape, pack, unpack
 from longrun.stores.protocol import LIMIT_PATIENCE, Terms
 
 _TRIP_BYTES = 16 << 20
 _SWEEP_EVERY = 5.0
 _SWEEP_BATCH = 100
-_SWEEP_BATCHES = 2000  # Rows that stay locked must not keep it going for ever.
 _SWEEP_PAUSE = 0.002
 
+_swept = json.Decoder(tuple[list[tuple[str, str]], bool, bool]).decode
 _databases: WeakValueDictionary[object, "Database"] = WeakValueDictionary()
 _GUARD = ForkSafeLock()
 
@@ -114,15 +114,20 @@ class Link:
         self.database.leave(self)
 
     def _sweep(self) -> bool:
-        for _ in range(_SWEEP_BATCHES):
-            if not self._is_open:
-                return False
+        while self._is_open:
             try:
-                reply = run_blocking(self.upkeep.send(THREADS, Step("sweep", (_SWEEP_BATCH,))))
+                more_are_due, any_is_left = run_blocking(self._sweep_a_batch())
             except StoreUnavailable:  # The steps that matter report an outage.
-                break
-            more_are_due, any_is_left = json.decode(reply.value, type=tuple[bool, bool])
+                return True
             if not more_are_due:
                 return any_is_left
             time.sleep(_SWEEP_PAUSE)
-        return True
+        return False
+
+    async def _sweep_a_batch(self) -> tuple[bool, bool]:
+        reply = await self.upkeep.send(THREADS, Step("sweep", (_SWEEP_BATCH,)))
+        due, more_are_due, any_is_left = _swept(reply.value)
+        if due:
+            locks = [account_lock(account) for account, _ in due]
+            await self.upkeep.send(THREADS, Step("sweep_jobs", (due,), locks))
+        return more_are_due, any_is_left

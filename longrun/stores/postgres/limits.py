@@ -10,7 +10,7 @@ from longrun.stores.postgres.database import Link
 from longrun.stores.postgres.wire import LARGEST, Step, digest, escape, limit_lock
 from longrun.stores.protocol import Slot, Terms
 
-_buckets = Decoder(list[tuple[float, float]]).decode
+_buckets = Decoder(list[tuple[float, float, float]]).decode
 _truth = Decoder(bool).decode
 
 
@@ -27,14 +27,13 @@ class PostgresLimits:
         if not link.sweeper.scheduled:
             link.sweeper.schedule()
         for limit, subject, rate, cost in draws:
-            ref, window = digest(self._namespace, limit, subject), rate.window and rate.period
-            rows.append(
-                (ref, cost, rate.size, rate.slack, rate.per_second, window or None, TIME_SLACK)
-            )
+            ref = digest(self._namespace, limit, subject)
+            refill = (0, rate.period - TIME_SLACK) if rate.window else (rate.per_second, None)
+            rows.append((ref, cost, rate.size, rate.size + rate.slack, *refill, rate.refill_time))
             locks.append(limit_lock(ref))
         reply = await link.send(runtime, link.limits, Step("take", (rows,), locks))
         return [
-            rate.take(complex(*bucket), cost, reply.now)[0]
+            rate.take(complex(*bucket[:2]), cost, reply.now)[0]
             for (_, _, rate, cost), bucket in zip(draws, _buckets(reply.value), strict=False)
         ]
 

@@ -23,14 +23,19 @@ class NoGreeting(StoreTimedOut):
 
 
 class _Trip:
-    __slots__ = ("arguments", "bell", "heard_at", "outcome", "sendings")
+    __slots__ = ("arguments", "bell", "heard_at", "outcome", "patience", "sendings")
 
-    def __init__(self, arguments: Sequence[bytes | None]) -> None:
+    def __init__(self, arguments: Sequence[bytes | None], patience: float) -> None:
         self.arguments = arguments
+        self.patience = patience
         self.heard_at = real_monotonic()
         self.sendings = 0
         self.outcome: PGresult | StoreUnavailable | None = None
         self.bell: Signal | threading.Event | None = None
+
+    def ring(self) -> None:
+        if self.bell is not None:
+            self.bell.set()
 
 
 class Line:
@@ -48,22 +53,22 @@ class Line:
         self._connection: Connection | None = None
         self._is_connecting = False
         self._trips: deque[_Trip] = deque()
-        self._on_wire: _Trip | None = None
+        self._on_wire: _Trip | None = None  # The first, or one whose caller has left.
 
     async def travel(
         self, runtime: Runtime, arguments: Sequence[bytes | None], patience: float
     ) -> PGresult:
         """Patience counts from the last sign of life, so a large answer is no timeout."""
-        trip = _Trip(arguments)
+        trip = _Trip(arguments, patience)
         with self._lock:
             self._trips.append(trip)
         try:
-            while self._advance(trip, patience):
+            while self._advance(trip):
                 await self._wait(runtime, trip)
         finally:
             if trip.outcome is None:  # Its caller was cancelled.
                 with self._lock:
-                    if trip is not self._on_wire and trip in self._trips:
+                    if trip in self._trips:
                         self._trips.remove(trip)
         outcome, trip.outcome = trip.outcome, None
         if isinstance(outcome, StoreUnavailable):
@@ -76,17 +81,13 @@ class Line:
             if not self._trips:
                 self._hang_up()
 
-    def _advance(self, trip: _Trip, patience: float) -> bool:
+    def _advance(self, trip: _Trip) -> bool:
         """Do all that needs no waiting, and say whether `trip` is still under way."""
         with self._lock:
             self._move()
-            if trip.outcome is None and real_monotonic() - trip.heard_at >= patience:
-                # Ahead of it may be a trip whose caller has left, and so will never time out.
-                if (first := self._on_wire) and first.heard_at <= trip.heard_at:
-                    self._hang_up()
-                    self._time_out(first, patience)
-                if trip is not first:
-                    self._time_out(trip, patience)
+            if trip.outcome is None:
+                self._end_if_overdue(self._on_wire or trip)
+                self._end_if_overdue(trip)
             if trip.outcome is not None:
                 return False
             needs_connection = self._connection is None and not self._is_connecting
@@ -101,30 +102,26 @@ class Line:
 
     def _move(self) -> None:
         while self._trips and (connection := self._connection):
-            trip = self._trips[0]
+            trip = self._on_wire or self._trips[0]
             try:
-                if trip is not self._on_wire:
+                if self._on_wire is None:
                     self._on_wire = trip
                     trip.sendings += 1
                     connection.send(trip.arguments)
-                    if trip.bell is not None:
-                        trip.bell.set()
+                    trip.ring()
                     return
                 now = real_monotonic()
                 if now - trip.heard_at > _LOOK_EVERY and connection.is_stirring():
-                    for waiting in self._trips:
-                        waiting.heard_at = now
+                    for each in (trip, *self._trips):
+                        each.heard_at = now
                 if (result := connection.advance()) is None:
                     return
                 self._end(trip, result)
             except (psycopg.Error, ServerError) as error:
-                self._hang_up()
                 # It may have sat idle through a restart or a failover. Resending is safe.
                 if trip.sendings > 1:
                     self._end(trip, connection.explain(error, was_sent=True))
-                for waiting in self._trips:
-                    if waiting.bell is not None:
-                        waiting.bell.set()
+                self._hang_up()
             except BaseException:  # An interrupt leaves libpq in a state that nobody knows.
                 self._hang_up()
                 raise
@@ -174,17 +171,20 @@ class Line:
                 kind = StoreUnavailable if trip.sendings else type(outcome)
                 self._end(trip, kind(*outcome.args))
 
-    def _time_out(self, trip: _Trip, patience: float) -> None:
-        kind = StoreTimedOut if trip.sendings else NoGreeting
-        self._end(trip, kind(f"PostgreSQL did not answer in {patience:g} s"))
+    def _end_if_overdue(self, trip: _Trip) -> None:
+        if trip.outcome is None and real_monotonic() - trip.heard_at >= trip.patience:
+            if trip is self._on_wire:
+                self._hang_up()
+            kind = StoreTimedOut if trip.sendings else NoGreeting
+            self._end(trip, kind(f"PostgreSQL did not answer in {trip.patience:g} s"))
 
     def _end(self, trip: _Trip, outcome: PGresult | StoreUnavailable) -> None:
-        self._trips.remove(trip)
+        if trip in self._trips:
+            self._trips.remove(trip)
         if trip is self._on_wire:
             self._on_wire = None
         trip.outcome = outcome
-        if trip.bell is not None:
-            trip.bell.set()
+        trip.ring()
 
     def _hang_up(self) -> None:
         connection, self._connection, self._on_wire = self._connection, None, None

@@ -45,7 +45,7 @@ def digest(*names: str) -> str:
 
 
 def account_lock(account: str) -> int:
-    """As `lock_of` in sql/trip.sql."""
+    """Accounts share locks, since the server's table of them is small and the app needs it too."""
     return int(account[:4], 16) % _LOCKS
 
 

@@ -68,9 +68,10 @@ CREATE TABLE withdrawals (ref uuid PRIMARY KEY, until float8 NOT NULL, namespace
 
 CREATE TABLE buckets (
     ref uuid PRIMARY KEY,
-    spent float8 NOT NULL,
+    spent float8 NOT NULL,  -- Before the last draw.
+    paid float8 NOT NULL,  -- By the last draw.
     since float8 NOT NULL,
-    full_at float8 NOT NULL,
+    full_by float8 NOT NULL,
     due_at float8 NOT NULL,  -- Only the sweep moves it, so that a draw writes to no index.
     namespace text COLLATE "C" NOT NULL
 ) WITH (fillfactor = 70);

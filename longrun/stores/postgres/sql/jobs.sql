@@ -133,7 +133,7 @@ BEGIN
         key = CASE WHEN _frees_key THEN '' ELSE key END
     WHERE ref = _ref;
     RETURN (
-        to_json(keep_answer(trip, _account, _size, trip.now + job.keep, _most, _most_bytes)),
+        to_json(keep_answer(trip, _account, _ref, _size, trip.now + job.keep, _most, _most_bytes)),
         NULL::bytea, true
     );
 END $$;
@@ -234,7 +234,7 @@ CREATE OR REPLACE FUNCTION list_jobs(
     trip trip, _account uuid, _owner text, _before bigint, _count bigint, OUT reply reply
 ) LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM settle_all(trip, _account, 0, 'infinity');
+    PERFORM settle_all(trip, _account, 0);
     reply.value := array_to_json(ARRAY(
         SELECT describe(jobs) FROM jobs
         WHERE account = _account AND used IS NOT NULL
@@ -252,7 +252,12 @@ END $$;
 
 CREATE OR REPLACE FUNCTION namespaces(OUT reply reply) LANGUAGE plpgsql AS $$
 BEGIN
-    reply.value := array_to_json(ARRAY(SELECT DISTINCT namespace FROM jobs));
+    WITH RECURSIVE names (name) AS (  -- One look into the index for each, and no scan.
+        SELECT min(namespace) FROM jobs
+        UNION ALL SELECT (SELECT min(namespace) FROM jobs WHERE namespace > name)
+        FROM names WHERE name IS NOT NULL
+    )
+    SELECT coalesce(json_agg(name), '[]') INTO reply.value FROM names WHERE name IS NOT NULL;
 END $$;
 
 -- The count of news of each of these jobs that still runs.

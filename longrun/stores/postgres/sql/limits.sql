@@ -1,53 +1,53 @@
 -- The steps of `BucketSteps` and `SlotSteps`.
 
--- Each draw is [ref, cost, size, slack, tokens a second, a window's period or null, time slack].
--- Gives each bucket as it found it, for `Rate.take` to work out the same decision with its figures.
+-- `Rate.take`, up to the point at which it looks at the cost. A smooth bucket has no `window_ends`.
+CREATE OR REPLACE FUNCTION refill(
+    spent float8, age float8, size float8, capacity float8, per_second float8, window_ends float8
+) RETURNS float8 LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN age >= window_ends THEN 0
+    ELSE greatest(0, CASE WHEN spent > capacity THEN size ELSE spent END - age * per_second)
+END;
+
+-- Gives [spent, since, paid], from which `Rate.take` works out the same decision with its figures.
+CREATE OR REPLACE FUNCTION draw(
+    _namespace text, _now float8, _ref uuid, _cost float8, _size float8, _capacity float8,
+    _per_second float8, _window_ends float8, _refill_time float8, OUT bucket float8[]
+) LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE buckets SET
+        spent = refill(
+            spent + paid, greatest(0, _now - since), _size, _capacity, _per_second, _window_ends
+        ),
+        paid = CASE WHEN _capacity - refill(
+            spent + paid, greatest(0, _now - since), _size, _capacity, _per_second, _window_ends
+        ) >= _cost THEN _cost ELSE 0 END,
+        since = CASE WHEN _now - since < _window_ends AND spent + paid > 0
+            THEN least(since, _now) ELSE _now END,
+        full_by = _now + _refill_time
+    WHERE ref = _ref RETURNING ARRAY[spent, since, paid] INTO bucket;
+    IF NOT FOUND THEN
+        INSERT INTO buckets (ref, spent, paid, since, full_by, due_at, namespace) VALUES (
+            _ref, 0, CASE WHEN _capacity >= _cost THEN _cost ELSE 0 END, _now,
+            _now + _refill_time, _now + _refill_time, _namespace
+        ) RETURNING ARRAY[spent, since, paid] INTO bucket;
+    END IF;
+END $$;
+
+-- Each of `_draws` is the arguments of `draw`, from `_ref` on.
 CREATE OR REPLACE FUNCTION take(trip trip, _draws jsonb) RETURNS reply LANGUAGE plpgsql AS $$
 DECLARE
-    draw jsonb;
-    _ref uuid;
-    _spent float8;
-    _since float8;
-    _full_at float8;
-    capacity float8;
-    is_allowed boolean;
-    found_as float8[] := '{}';
+    d jsonb;
+    drawn float8[];
 BEGIN
     FOR number IN 0..jsonb_array_length(_draws) - 1 LOOP
-        draw := _draws->number;
-        _ref := draw->>0;
-        SELECT spent, since INTO _spent, _since FROM buckets WHERE ref = _ref;
-        IF NOT FOUND THEN
-            _spent := 0;
-            _since := 0;
-        END IF;
-        found_as := found_as || ARRAY[[_spent, _since]];
-
-        capacity := (draw->2)::float8 + (draw->3)::float8;
-        _since := least(_since, trip.now);
-        IF _spent > capacity THEN
-            _spent := draw->2;
-        END IF;
-        IF draw->>5 IS NULL THEN
-            _spent := greatest(0, _spent - (trip.now - _since) * (draw->4)::float8);
-            _since := trip.now;
-        ELSIF _spent = 0 OR trip.now - _since >= (draw->5)::float8 - (draw->6)::float8 THEN
-            _spent := 0;
-            _since := trip.now;
-        END IF;
-        is_allowed := capacity - _spent - (draw->1)::float8 >= 0;
-        IF is_allowed THEN
-            _spent := _spent + (draw->1)::float8;
-        END IF;
-        _full_at := _since + coalesce((draw->>5)::float8, _spent / (draw->4)::float8);
-
-        UPDATE buckets SET spent = _spent, since = _since, full_at = _full_at WHERE ref = _ref;
-        IF NOT FOUND THEN
-            INSERT INTO buckets VALUES (_ref, _spent, _since, _full_at, _full_at, trip.namespace);
-        END IF;
-        EXIT WHEN NOT is_allowed;
+        d := _draws->number;
+        drawn := drawn || ARRAY[draw(
+            trip.namespace, trip.now, (d->>0)::uuid, (d->>1)::float8, (d->>2)::float8,
+            (d->>3)::float8, (d->>4)::float8, (d->>5)::float8, (d->>6)::float8
+        )];
+        EXIT WHEN drawn[number + 1][3] < (d->>1)::float8;
     END LOOP;
-    RETURN (to_json(found_as), NULL::bytea, false);
+    RETURN (coalesce(to_json(drawn), '[]'), NULL::bytea, false);
 END $$;
 
 CREATE OR REPLACE FUNCTION hold(trip trip, _pool uuid, _holder text, _size bigint, _lease float8)

@@ -76,17 +76,16 @@ BEGIN
 END $$;
 
 -- Settles the account's jobs whose `used` is in a range.
-CREATE OR REPLACE FUNCTION settle_all(trip trip, _account uuid, _from bigint, _to float8)
-RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION settle_all(
+    trip trip, _account uuid, _from bigint, _to bigint DEFAULT 9223372036854775807
+) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     job jobs;
 BEGIN
     FOR job IN SELECT * FROM jobs
-        WHERE account = _account AND used BETWEEN _from AND least(_to, 9e18)::bigint
+        WHERE account = _account AND used BETWEEN _from AND _to AND is_due(jobs, trip)
     LOOP
-        IF is_due(job, trip) THEN
-            PERFORM settle(job, trip);
-        END IF;
+        PERFORM settle(job, trip);
     END LOOP;
 END $$;
 
@@ -123,8 +122,8 @@ RETURN pg_notify('longrun', replace(_ref::text, '-', ''));
 
 -- Adds an answer to the LRU, applies `AccountLru.surplus`, and says how many it evicted.
 CREATE OR REPLACE FUNCTION keep_answer(
-    trip trip, _account uuid, _size bigint, _expires_at float8, _most bigint, _most_bytes bigint,
-    OUT evicted integer
+    trip trip, _account uuid, _ref uuid, _size bigint, _expires_at float8,
+    _most bigint, _most_bytes bigint, OUT evicted integer
 ) LANGUAGE plpgsql AS $$
 DECLARE
     lru lrus;
@@ -137,21 +136,21 @@ BEGIN
     IF NOT FOUND THEN
         INSERT INTO lrus VALUES (_account, 1, _size, _expires_at) RETURNING * INTO lru;
     END IF;
-    WHILE lru.answers > _most OR (lru.size > _most_bytes AND lru.answers > 1) LOOP
-        IF lru.first_expiry <= trip.now THEN  -- The expired must not crowd out the others.
-            PERFORM settle_all(trip, _account, lru.evicted_to + 1, 'infinity');
-            UPDATE lrus SET first_expiry = (
-                SELECT min(ended_at + keep) FROM jobs
-                WHERE account = _account AND used > lru.evicted_to
-            ) WHERE account = _account RETURNING * INTO lru;
-        ELSE
-            SELECT ref, used, size, has_pieces INTO STRICT oldest FROM jobs
-            WHERE account = _account AND used > lru.evicted_to ORDER BY used LIMIT 1;
+    WHILE lru.answers > 1 AND (lru.answers > _most OR lru.size > _most_bytes) LOOP
+        SELECT ref, used, size, has_pieces INTO oldest FROM jobs
+        WHERE account = _account AND used > lru.evicted_to ORDER BY used LIMIT 1;
+        IF trip.now < lru.first_expiry AND oldest.ref <> _ref THEN
             PERFORM expire(oldest.ref, oldest.has_pieces);
             UPDATE lrus SET answers = answers - 1, size = size - oldest.size,
                 evicted_to = oldest.used
             WHERE account = _account RETURNING * INTO lru;
             evicted := evicted + 1;
+        ELSE  -- Neither the expired nor jobs that somebody deleted may crowd out the others.
+            PERFORM settle_all(trip, _account, lru.evicted_to + 1);
+            UPDATE lrus SET (answers, size, first_expiry) = (
+                SELECT count(*), coalesce(sum(jobs.size), 0), coalesce(min(ended_at + keep), 0)
+                FROM jobs WHERE jobs.account = _account AND used > lru.evicted_to
+            ) WHERE account = _account RETURNING * INTO lru;
         END IF;
     END LOOP;
 END $$;

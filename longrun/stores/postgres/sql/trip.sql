@@ -1,14 +1,7 @@
 -- One trip to the server: some steps, in one transaction that keeps no state in the session.
 
--- The first key of longrun's advisory locks, which spells "long".
-CREATE OR REPLACE FUNCTION lock_space() RETURNS integer LANGUAGE sql IMMUTABLE RETURN 1819242087;
-
--- Accounts share 1,024 locks, since the server's table of locks is small and the app needs it too.
-CREATE OR REPLACE FUNCTION lock_of(account uuid) RETURNS integer LANGUAGE sql IMMUTABLE
-RETURN ('x' || left(account::text, 4))::bit(16)::integer % 1024;
-
 -- Each step is [name, the size of its share of `data`, arguments...]. `locks` are all that they
--- need, in rising order, so no two trips can deadlock.
+-- need, in rising order, so no two trips can deadlock. Their first key spells "long".
 CREATE OR REPLACE FUNCTION take_steps(
     trip trip, locks integer[], steps jsonb, data bytea,
     OUT replies json, OUT blobs bytea[], OUT must_last boolean
@@ -31,7 +24,7 @@ DECLARE
     answers json[] := '{}';
 BEGIN
     FOREACH lock IN ARRAY locks LOOP
-        ignored := pg_advisory_xact_lock(lock_space(), lock);  -- Quicker than PERFORM.
+        ignored := pg_advisory_xact_lock(1819242087, lock);  -- Quicker than PERFORM.
     END LOOP;
     trip.now := coalesce(trip.now, date_part('epoch', clock_timestamp()));
     trip.lease_now := coalesce(trip.lease_now, date_part('epoch', clock_timestamp()));
@@ -74,6 +67,7 @@ BEGIN
         WHEN 'namespaces' THEN reply := namespaces();
         WHEN 'poll' THEN reply := poll(s->2);
         WHEN 'sweep' THEN reply := sweep(trip, (s->2)::integer);
+        WHEN 'sweep_jobs' THEN reply := sweep_jobs(trip, s->2);
         END CASE;
         start := start + (s->1)::integer;
         answers[number] := reply.value;
