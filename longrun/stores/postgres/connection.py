@@ -20,7 +20,7 @@ _SECONDS_TO_CONNECT = "3"  # For each host.
 _SECONDS_TO_SET_UP = 15.0
 
 _RUN = b"CALL longrun.run($1, $2, $3, $4, $5, $6)"
-_FORMATS = (0, 0, 0, 0, 0, 1)  # Only the data is binary.
+_FORMATS = [0, 0, 0, 0, 0, 1]  # Only the data is binary.
 # The timeout only clears away what an abandoned trip has left waiting on the server.
 _OWN_SESSION = "SET statement_timeout = '30s'; SET idle_session_timeout = 0"
 _FATAL = pq.ExecStatus.FATAL_ERROR.value

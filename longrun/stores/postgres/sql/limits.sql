@@ -1,6 +1,7 @@
 -- The steps of `BucketSteps` and `SlotSteps`.
 
--- `Rate.take`, up to the point at which it looks at the cost. A smooth bucket has no `window_ends`.
+-- `Rate.take`, up to the point at which it looks at the cost. A smooth bucket has no `window_ends`,
+-- and a window's `per_second` is 0.
 CREATE OR REPLACE FUNCTION refill(
     spent float8, age float8, size float8, capacity float8, per_second float8, window_ends float8
 ) RETURNS float8 LANGUAGE sql IMMUTABLE
@@ -23,9 +24,10 @@ BEGIN
         ) >= _cost THEN _cost ELSE 0 END,
         since = CASE WHEN _now - since < _window_ends AND spent + paid > 0
             THEN least(since, _now) ELSE _now END,
-        full_by = _now + _refill_time
+        full_by = _now + least(_refill_time, (spent + paid + _cost) / nullif(_per_second, 0))
     WHERE ref = _ref RETURNING ARRAY[spent, since, paid] INTO bucket;
     IF NOT FOUND THEN
+        _refill_time := least(_refill_time, _cost / nullif(_per_second, 0));
         INSERT INTO buckets (ref, spent, paid, since, full_by, due_at, namespace) VALUES (
             _ref, 0, CASE WHEN _capacity >= _cost THEN _cost ELSE 0 END, _now,
             _now + _refill_time, _now + _refill_time, _namespace
