@@ -7,11 +7,12 @@ import pytest
 
 from tests.processes.calls import ACCOUNT_FULL, POOL_FULL
 from tests.processes.deployment import Deployment
+from tests.support.postgres_setups import new_database
 from tests.support.processes import eventually
 from tests.support.redis_servers import RedisServer
 
 
-@pytest.fixture(scope="module", params=["sqlite", "redis"])
+@pytest.fixture(scope="module", params=["sqlite", "redis", "postgres"])
 def fleet(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fleet")
     store = f"sqlite:///{folder}/longrun.db"
@@ -19,6 +20,8 @@ def fleet(request, tmp_path_factory):
         redis = RedisServer(folder).start()
         request.addfinalizer(redis.__exit__)
         store = redis.url
+    elif request.param == "postgres":
+        store = new_database(request.getfixturevalue("postgres_server"))
     with Deployment(folder, store) as deployment:
         # The last is WSGI, so that both adapters read what the other stored.
         deployment.start_many(3)
