@@ -194,6 +194,16 @@ def test_waiters_are_woken_behind_a_pooler(pgbouncer, postgres_url):
             it.session.news.unwatch(job.id, news.set)
 
 
+def test_a_pooled_connection_goes_back_as_it_came(pgbouncer, postgres_server):
+    url = new_database(postgres_server, default_transaction_isolation="serializable")
+    url, settings = pgbouncer.instead_of(url), "SELECT name, setting FROM pg_settings"
+    with Driver(open_store(url)) as it, psycopg.connect(url, autocommit=True) as app:
+        before = set(app.execute(settings))
+        it.complete(new_claim()), it.take(PLENTY)
+        after = {row for _ in range(3) for row in app.execute(settings)}
+    assert {name for name, _ in after - before if not name.startswith("plpgsql.")} == set()
+
+
 def test_a_waiter_is_woken_by_a_notification(postgres_server, postgres_url):
     with Driver(open_store(postgres_url)) as it, psycopg.connect(postgres_url) as other:
         other.autocommit = True

@@ -137,6 +137,7 @@ class Connection:
             self.execute(_OWN_SESSION)
         migrate(self.execute, may_create)
         if not self.is_pooled:
+            self.execute("SELECT longrun.configure(false)")
             pg.send_prepare(b"run", _RUN)
             self.is_sending = True
             self.wait(_SECONDS_TO_SET_UP)

@@ -1,20 +1,26 @@
--- One trip to the server: some steps, in one transaction that keeps no state in the session.
+-- One trip to the server: some steps, in one transaction.
+
+-- What the steps assume: once for a session of longrun's own, or else for each transaction.
+CREATE OR REPLACE FUNCTION configure(is_local boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM set_config('longrun.is_configured', 'yes', is_local),
+        set_config('search_path', 'longrun, pg_temp', is_local),
+        set_config('default_transaction_isolation', 'read committed', is_local),
+        set_config('extra_float_digits', '1', is_local),
+        set_config('lock_timeout', '10s', is_local),
+        -- A plan outlives the nearly empty table that it was made for.
+        set_config('enable_seqscan', 'off', is_local),
+        set_config('enable_bitmapscan', 'off', is_local),
+        set_config('plan_cache_mode', 'force_generic_plan', is_local),
+        set_config('jit', 'off', is_local);
+END $$;
 
 -- Each step is [name, the size of its share of `data`, arguments...]. `locks` are all that they
 -- need, in rising order, so no two trips can deadlock. Their first key spells "long".
 CREATE OR REPLACE FUNCTION take_steps(
     trip trip, locks integer[], steps jsonb, data bytea,
     OUT replies json, OUT blobs bytea[], OUT must_last boolean
-) LANGUAGE plpgsql
-SET search_path = longrun, pg_temp
-SET extra_float_digits = 1
-SET lock_timeout = '10s'
--- A plan outlives the nearly empty table that it was made for.
-SET enable_seqscan = off
-SET enable_bitmapscan = off
-SET plan_cache_mode = force_generic_plan
-SET jit = off
-AS $$
+) LANGUAGE plpgsql AS $$
 DECLARE
     lock integer;
     ignored text;
@@ -87,9 +93,10 @@ DECLARE
     taken record;
     ignored text;
 BEGIN
-    IF current_setting('transaction_isolation') <> 'read committed' THEN
+    IF current_setting('longrun.is_configured', true) IS DISTINCT FROM 'yes' THEN
         COMMIT;  -- A step must see what was written while it waited for its lock.
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+        PERFORM longrun.configure(true);
     END IF;
     taken := longrun.take_steps((namespace, now, lease_now), locks, steps, data);
     IF taken.must_last IS NOT TRUE THEN
