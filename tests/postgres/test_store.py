@@ -197,7 +197,9 @@ def test_waiters_are_woken_behind_a_pooler(pgbouncer, postgres_url):
 def test_a_pooled_connection_goes_back_as_it_came(pgbouncer, postgres_server):
     url = new_database(postgres_server, default_transaction_isolation="serializable")
     url, settings = pgbouncer.instead_of(url), "SELECT name, setting FROM pg_settings"
-    with Driver(open_store(url)) as it, psycopg.connect(url, autocommit=True) as app:
+    # PgBouncer itself leaves the last client's name on a connection, for a client that has none.
+    app = psycopg.connect(url, autocommit=True, application_name="app")
+    with Driver(open_store(url)) as it, app:
         before = set(app.execute(settings))
         it.complete(new_claim()), it.take(PLENTY)
         after = {row for _ in range(3) for row in app.execute(settings)}
