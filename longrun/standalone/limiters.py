@@ -8,7 +8,7 @@ from longrun.core.caller import Caller, identifier
 from longrun.core.checks import Duration
 from longrun.core.errors import ConfigError
 from longrun.core.policy import Limit
-from longrun.core.token_bucket import Decision
+from longrun.core.token_bucket import Decision, Draw
 from longrun.engine.outages import OutageLog
 from longrun.engine.settings import Settings
 from longrun.engine.tokens import take_through_outages
@@ -16,6 +16,7 @@ from longrun.runtime.base import Coro, Runtime
 from longrun.runtime.clock import Clock
 from longrun.runtime.loops import current_runtime
 from longrun.runtime.threads import THREADS, run_blocking
+from longrun.stores.memory import Buckets
 from longrun.stores.protocol import Store
 from longrun.stores.urls import open_store
 
@@ -30,20 +31,25 @@ class LimitService:
         self._clock = terms.clock
         self._session = open_store(store).open(terms)
         outages = OutageLog(terms.clock.real, None)
-        self._take = take_through_outages(self._session.buckets, terms.clock, outages, strict=True)
+        buckets = self._session.buckets
+        self._take = take_through_outages(buckets, terms.clock, outages, strict=True)
+        # A coroutine would cost as much as the whole decision does in memory.
+        self._take_at_once = buckets.take_at_once if isinstance(buckets, Buckets) else None
 
     def _hit(
         self, runtime: Runtime, limit: Limit, subject: Subject, cost: int | None
-    ) -> Coro[list[Decision]]:
-        """The last of the decisions is the one that counts."""
+    ) -> Decision | Coro[Decision]:
         if not isinstance(limit, Limit):
             raise ConfigError(f"limit must be a Limit, such as Limit('5/minute'), not {limit!r}")
-        subject = identifier("the subject of a limit", subject)
+        if subject.__class__ is not str or not subject or not subject.isascii():
+            subject = identifier("the subject of a limit", subject)
         draws = limit.draws(subject, None if limit.fixed_rate else Caller(subject), cost)
-        return self._take(runtime, draws) if draws else self._allow()
+        if not draws:
+            return Decision(True, 0, 0, 0.0, self._clock.now())
+        return self._take_at_once(draws)[-1] if self._take_at_once else self._ask(runtime, draws)
 
-    async def _allow(self) -> list[Decision]:
-        return [Decision(True, 0, 0, 0.0, self._clock.now())]
+    async def _ask(self, runtime: Runtime, draws: list[Draw]) -> Decision:
+        return (await self._take(runtime, draws))[-1]
 
     async def _acquire(
         self,
@@ -60,7 +66,8 @@ class LimitService:
         deadline = waits.now() + patience
         while True:
             asked_at = waits.now()
-            decision = (await self._hit(runtime, limit, subject, cost))[-1]
+            found = self._hit(runtime, limit, subject, cost)
+            decision = found if isinstance(found, Decision) else await found
             if decision.allowed or not decision.limit or asked_at + decision.retry_after > deadline:
                 return decision
             await runtime.wait((), (waits, asked_at + decision.retry_after))
@@ -71,7 +78,8 @@ class Limiter(LimitService):
 
     def hit(self, limit: Limit, subject: Subject, cost: int | None = None) -> Decision:
         """Take tokens from the subject's bucket if it has them, and never wait for more."""
-        return run_blocking(self._hit(THREADS, limit, subject, cost))[-1]
+        found = self._hit(THREADS, limit, subject, cost)
+        return found if isinstance(found, Decision) else run_blocking(found)
 
     def acquire(
         self,
@@ -99,7 +107,8 @@ class AsyncLimiter(LimitService):
 
     async def hit(self, limit: Limit, subject: Subject, cost: int | None = None) -> Decision:
         """See `Limiter.hit`."""
-        return (await self._hit(current_runtime(), limit, subject, cost))[-1]
+        found = self._hit(current_runtime(), limit, subject, cost)
+        return found if isinstance(found, Decision) else await found
 
     async def acquire(
         self,

@@ -48,6 +48,9 @@ class Buckets:
         return sum(len(it.recent) + len(it.older) for it in list(self._limits.values()))
 
     async def take(self, runtime: Runtime, draws: Sequence[Draw]) -> list[Decision]:
+        return self.take_at_once(draws)
+
+    def take_at_once(self, draws: Sequence[Draw]) -> list[Decision]:
         decisions, now, lock = [], self._now(), self._guard.lock
         lock.acquire()  # Half the cost of `with`, on the hottest path that there is.
         try:

@@ -9,10 +9,9 @@ import os
 import sqlite3
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing, suppress
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from operator import length_hint
 from pathlib import Path
@@ -36,6 +35,9 @@ P = ParamSpec("P")
 
 _APPLY = "UPDATE clock SET now = ?, lease_now = ?"
 _ROWS_PER_INSERT = 50  # Before 3.32, a statement takes at most 999 values.
+_LARGEST_SHARED_VALUE = 9000
+# How long a file that was replaced may go unseen. That loses counts, but must never lose a key.
+_TRUST_FILES_FOR = {"jobs": 0.0, "limits": 0.1}
 
 
 class CannotWrite(StoreUnavailable):
@@ -71,6 +73,11 @@ def step(
     return send
 
 
+@cache
+def _insert(queue: str, columns: int, rows: int) -> str:
+    return f"INSERT INTO {queue} VALUES " + ",".join([f"(?{',?' * (columns - 1)})"] * rows)
+
+
 class Database:
     def __init__(self, path: Path, role: str, clock: Clock, patience: float) -> None:
         self.path = path
@@ -80,6 +87,7 @@ class Database:
         self._lock = threading.Lock()
         self.cursor: sqlite3.Cursor | None = None
         self._inodes: list[int | None] = []
+        self._trusted_until = 0.0
         self._waits_for_disk: bool | None = None
         with _opening:
             _databases.add(self)
@@ -104,14 +112,17 @@ class Database:
 
     def transact(self, steps: Sequence[Step]) -> list[Any]:
         """What each step returned or raised."""
-        deadline = real_monotonic() + self._patience
+        began = real_monotonic()
         if not self._lock.acquire(timeout=self._patience):
             return [Locked(f"{self.path} is busy") for _ in steps]
         try:
-            self._patience_left = deadline - real_monotonic()
-            if self.cursor and self._inodes != self._find_inodes():
-                logger.error("%s was deleted or replaced: its keys may run again", self.path)
-                self._disconnect()
+            now = real_monotonic()
+            self._patience_left = began + self._patience - now
+            if self.cursor and now >= self._trusted_until:
+                self._trusted_until = now + _TRUST_FILES_FOR[self._role]
+                if self._inodes != self._find_inodes():
+                    logger.error("%s was deleted or replaced: its keys may run again", self.path)
+                    self._disconnect()
             return self._run(dict(enumerate(step() for step in steps)))
         finally:
             self._lock.release()
@@ -149,25 +160,34 @@ class Database:
                 failure = error
 
     def _apply(self, writes: dict[int, Write]) -> dict[int, list[Row]]:
-        queues: dict[str, list[Row]] = defaultdict(list)
-        replies = defaultdict(list)
+        queues: dict[str, list[Row]] = {}
+        replies: dict[int, list[Row]] = {}
+        waits_for_disk = False
         for at, write in writes.items():
-            queues[write.queue] += [(at, *row) for row in write.rows]
-        for queue, rows in queues.items():
-            # Each statement may cost a long wait for the GIL, but it keeps a copy of its values.
-            most = _ROWS_PER_INSERT if max(map(length_hint, chain(*rows)), default=0) < 9000 else 1
-            for some in (rows[start : start + most] for start in range(0, len(rows), most)):
-                marks = ",".join([f"(?{',?' * (len(some[0]) - 1)})"] * len(some))
-                self.query(f"INSERT INTO {queue} VALUES {marks}", [*chain(*some)])
-        waits_for_disk = any(write.waits_for_disk for write in writes.values())
+            queue = queues.setdefault(write.queue, [])
+            for row in write.rows:
+                queue.append((at, *row))
+            waits_for_disk |= write.waits_for_disk
+        for name, rows in queues.items():
+            self._enqueue(name, rows)
         if waits_for_disk is not self._waits_for_disk:
             self.query(f"PRAGMA synchronous = {'FULL' if waits_for_disk else 'NORMAL'}")
             self._waits_for_disk = waits_for_disk
         now, lease_now = self._clock.now, self._clock.real.now
         self._patiently(lambda: self._connect().execute(_APPLY, (now(), lease_now())))
         for row in self.query("SELECT * FROM replies"):
-            replies[row[0]].append(row[1:])
+            replies.setdefault(row[0], []).append(row[1:])
         return replies
+
+    def _enqueue(self, queue: str, rows: list[Row]) -> None:
+        """Each statement may cost a long wait for the GIL, but it keeps a copy of its values."""
+        if len(rows) > 1 and max(map(length_hint, chain(*rows))) < _LARGEST_SHARED_VALUE:
+            for start in range(0, len(rows), _ROWS_PER_INSERT):
+                some = rows[start : start + _ROWS_PER_INSERT]
+                self.query(_insert(queue, len(some[0]), len(some)), [*chain(*some)])
+        else:
+            for row in rows:
+                self.query(_insert(queue, len(row), 1), row)
 
     def _patiently(self, attempt: Callable[[], T]) -> T:
         pause = 0.0001
