@@ -82,6 +82,9 @@ class Leases:
                         verdict is Verdict.UNKNOWN and not run.outcome and session is self._session
                     ):
                         run_blocking(self._runner.restore(THREADS, run))
+        except StoreUnavailable as error:
+            self._outages.note(error)
+        try:  # Even so: the pools may be in another store.
             if slots:
                 run_blocking(session.slots.renew(THREADS, slots, lease))
         except StoreUnavailable as error:

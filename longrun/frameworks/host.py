@@ -18,8 +18,9 @@ from longrun.runtime.timers import REAL_TIMERS
 logger = logging.getLogger("longrun")
 
 _NEEDS_SHARED_STORE = (
-    "store='memory://' serves one process, and this server runs several, so a key "
-    "could run twice: use a store such as 'sqlite:///longrun.db', or one worker"
+    "store='memory://' serves one process, and this server runs several, so a key could run "
+    "twice and each would count its own limits: use a store such as 'sqlite:///longrun.db', as "
+    "limit_store too if that is set, or one worker"
 )
 
 

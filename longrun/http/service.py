@@ -29,6 +29,8 @@ from longrun.http.settings import (
 from longrun.runtime.loops import current_runtime
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.stores.protocol import Store
+from longrun.stores.split import SplitStore
+from longrun.stores.urls import open_store
 
 
 class Longrun:
@@ -39,6 +41,7 @@ class Longrun:
         identify: Gives a request's `Caller`, or `None` for a stranger.
         routes: The routes whose requests run as jobs.
         limits: Rate limits and shared pools, in any order.
+        limit_store: Another store for `limits`. By default they are counted in `store`.
         jobs_path: Where jobs are polled. This path and all below it are longrun's.
         header_prefix: Goes before `Job-Id` and `Job-Status`.
         wait: How long a request is held before its 202: 75 s.
@@ -61,6 +64,7 @@ class Longrun:
         identify: Identify,
         routes: Iterable[Route] = (),
         limits: Iterable[Limit | Capacity] = (),
+        limit_store: str | Store | None = None,
         jobs_path: str = "/jobs",
         header_prefix: str = "X-",
         wait: Duration | None = None,
@@ -103,6 +107,8 @@ class Longrun:
             keys,
             2 * patience,
         )
+        if limit_store is not None:
+            store = SplitStore(open_store(store), _open_limit_store(limit_store))
         engine = self._engine = Engine(store, Settings(patience, **job_settings))
         identifier = Identifier(identify, engine.clock.waits, self.deadline)
         replies = JobReplies(
@@ -112,7 +118,7 @@ class Longrun:
         self._router = Router(self.routes, self.limits, own_paths)
         proxies = self._proxies = Proxies(trusted_proxies, proxy_header)
         self._hosts: WeakSet[Any] = WeakSet()  # One for each app that it wraps.
-        # `Longrun(another_store, **arguments)` is the same policy, for a simulation.
+        # `Longrun(another_store, **arguments)` is the same policy on one store, for a simulation.
         self._arguments: dict[str, Any] = {
             "identify": identify,
             "routes": self.routes,
@@ -165,6 +171,14 @@ class Longrun:
     async def aclose(self) -> None:
         """`close`, for the event loop on which the jobs run."""
         await self._engine.close(current_runtime())
+
+
+def _open_limit_store(given: str | Store) -> Store:
+    try:
+        return open_store(given)
+    except ConfigError as error:
+        error.args = (f"in limit_store: {error}",)
+        raise
 
 
 def check_longrun(value: object) -> Longrun:
