@@ -75,6 +75,7 @@ class StoreUnavailable(LongrunError):
     """The store did not answer in time, or could not do what was asked."""
 
     may_have_landed = True  # A store clears this when it knows that the step changed nothing.
+    holds_answers = False  # A store sets this if an answer that it lacks must not be sent.
 
 
 class StoreMisconfigured(StoreUnavailable, ConfigError):

@@ -71,7 +71,8 @@ class Runner:
             self._backlog.add(partial(self._save, run), error)
             if not isinstance(error, StoreUnavailable):
                 raise
-            run.ended.set()  # Its own request need not wait for the store.
+            if not error.holds_answers:
+                run.ended.set()  # Its own request need not wait for the store.
         finally:
             if self._emit is not None and is_first:
                 claim, state = run.claim, (run.outcome or outcome).state

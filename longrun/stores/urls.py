@@ -37,7 +37,7 @@ def open_store(store: str | Store, *, create: bool = True) -> Store:
         return _memory(location, query)
     if scheme in ("sqlite", "sqlite3", "sqlite+pysqlite", "sqlite+aiosqlite", "spatialite"):
         return _sqlite(location, query, create)
-    if scheme in ("redis", "rediss", "redis+cluster", "rediss+cluster"):
+    if re.fullmatch(r"rediss?(\+cluster|\+sentinel)?|sentinel", scheme):
         return _redis(f"{scheme}://{rest}")
     if scheme in ("unix", "socket", "redis+socket"):
         return _redis(f"unix://{rest}")

@@ -9,7 +9,7 @@ from longrun.stores.redis.servers import Servers
 
 
 class RedisStore:
-    """Jobs and limits at a URL: "redis://", "rediss://", either with "+cluster", or "unix://"."""
+    """Jobs and limits at a URL: "redis[s]://", with "+cluster" or "+sentinel", or "unix://"."""
 
     def __init__(self, url: str) -> None:
         self._endpoint = Endpoint(url)

@@ -1,13 +1,17 @@
 """What a URL says: where the server is, how to reach it, and which risks are accepted."""
 
+import re
 import socket
 import ssl
 from contextlib import suppress
-from typing import Any
+from copy import copy
+from typing import Any, Self
+from urllib.parse import unquote
 
 from redis.connection import parse_url
 
 from longrun.core.errors import ConfigError, StoreMisconfigured
+from longrun.stores.redis.sentinel_url import addresses_in, as_plain
 
 Address = tuple[str, int]  # A host and a port, or a socket's path and 0.
 
@@ -20,20 +24,33 @@ _IGNORED = """socket_timeout socket_connect_timeout socket_keepalive socket_read
 _FOR_TLS = """ssl_cert_reqs ssl_check_hostname ssl_ca_certs ssl_ca_path ssl_ca_data ssl_certfile
     ssl_keyfile ssl_password ssl_min_version ssl_ciphers ssl_include_verify_flags
     ssl_exclude_verify_flags"""
+_FOR_SENTINEL = "sentinels master_name is_master sentinel_username sentinel_password sentinel_ssl"
 
 
 class Endpoint:
     def __init__(self, url: str) -> None:
         scheme, _, rest = url.partition("://")
         self.is_cluster = scheme.endswith("+cluster")
-        self.options = options = _parse(scheme.removesuffix("+cluster"), rest)
-        self._tls = {name: options[name] for name in _FOR_TLS.split() if name in options}
+        # django-redis has the service in the host's place, where letter case counts.
+        service, hosts = unquote(re.split("[/?]", rest)[0].rpartition("@")[2]), ""
+        if scheme.endswith("sentinel"):
+            service, (rest, hosts) = "", as_plain(scheme, rest)
         self._has_tls = scheme.startswith("rediss")
-        for name in options.keys() - {*_OPTIONS.split(), *_IGNORED.split(), *self._tls}:
+        self.options = options = _parse(scheme.partition("+")[0].replace("sentinel", "redis"), rest)
+        hosts = hosts or options.get("sentinels", "")
+        self.sentinels = addresses_in(hosts) if hosts or scheme.endswith("sentinel") else []
+        self.service: str = options.get("master_name", service)
+        if (stray := options.keys() & _FOR_SENTINEL.split()) and (self.is_cluster or not hosts):
+            raise ConfigError(
+                f"the Redis URL has {min(stray)}, which is for Sentinel: use redis+sentinel://, "
+                "or redis://service/0?sentinels=host1:26379,host2:26379"
+            )
+        self._tls = {name: options[name] for name in _FOR_TLS.split() if name in options}
+        for name in options.keys() - stray - {*_OPTIONS.split(), *_IGNORED.split(), *self._tls}:
             shown = repr(name) if name.isidentifier() else "with a malformed name"
             raise ConfigError(f"the Redis URL has the unknown option {shown}")
-        self.allows_data_loss = self._allows("allow_data_loss")
-        self.allows_eviction = self._allows("allow_eviction") or self.allows_data_loss
+        self.allows_data_loss = self._is_on("allow_data_loss")
+        self.allows_eviction = self._is_on("allow_eviction") or self.allows_data_loss
         self.db = options.get("db") or options.get("virtual_host")
         if self.is_cluster and self.db:
             raise ConfigError("a Redis cluster has only database 0: use namespace= instead")
@@ -44,6 +61,14 @@ class Endpoint:
             raise ConfigError(f"the Redis URL has {', '.join(self._tls)} but no TLS: use rediss://")
         if self._tls:
             self._tls_context()  # Each connection makes its own, since certificates are renewed.
+
+    def for_sentinels(self) -> Self:
+        """They have a login of their own, and no databases."""
+        other, get = copy(self), self.options.get
+        other.options = {name: get(f"sentinel_{name}", "") for name in ("username", "password")}
+        other.db = None
+        other._has_tls = self._is_on("sentinel_ssl", by_default=self._has_tls)
+        return other
 
     def dial(self, address: Address, timeout: float) -> socket.socket:
         if not address[1]:
@@ -78,10 +103,10 @@ class Endpoint:
             ) from None
         return context
 
-    def _allows(self, risk: str) -> bool:
-        value = self.options.get(risk, "no").strip().lower()
+    def _is_on(self, option: str, *, by_default: bool = False) -> bool:
+        value = self.options.get(option, str(by_default)).strip().lower()
         if value not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
-            raise ConfigError(f"{risk} in the Redis URL must be true or false")
+            raise ConfigError(f"{option} in the Redis URL must be true or false")
         return value in ("1", "true", "yes", "on")
 
 

@@ -1,13 +1,13 @@
 """The steps for jobs. Each is one script, on the keys of one account."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import quote, unquote
 
 from longrun.core.claim import WITHDRAWN_FOR, Admission, Claim
-from longrun.core.errors import ResultTooLarge
+from longrun.core.errors import ResultTooLarge, StoreUnavailable
 from longrun.core.job_state import RUNNING
 from longrun.core.outcome import Blob, InBlob, Outcome
 from longrun.core.stored_job import Snapshot, Verdict
@@ -16,10 +16,19 @@ from longrun.stores.answers import pack_answer, piece_number
 from longrun.stores.protocol import Renewal, Terms
 from longrun.stores.redis.records import record_of, snapshot_of
 from longrun.stores.redis.refusals import OutOfMemory
-from longrun.stores.redis.servers import Call, Servers
+from longrun.stores.redis.replicas import Unconfirmed
+from longrun.stores.redis.servers import Call, Servers, always, never
 from longrun.stores.watchers import Watchers
 
 _hash_tag = lru_cache(maxsize=4096)(partial(quote, safe=""))
+
+
+def _names_a_job(reply: object) -> bool:
+    return reply == b"started" or isinstance(reply, list)
+
+
+def _brings_an_answer(reply: list[bytes | None] | None) -> bool:
+    return reply is not None and reply[1] is not None
 
 
 class RedisJobs:
@@ -44,10 +53,16 @@ class RedisJobs:
         if claim.resume_within:
             await self._servers.run(runtime, "leases", self._indexing("add", claim, self._lease))
         terms = (max_running, has_room, self._lease, self._allowance.refresh_on_use)
+        call = self._under(claim.account), (record_of(claim), *terms)
         try:
-            reply = await self._run(runtime, "claim", claim.account, record_of(claim), *terms)
+            reply = await self._servers.run(runtime, "jobs/claim", call, must_last=_names_a_job)
         except OutOfMemory:
             return Admission.NO_ROOM
+        except Unconfirmed:  # Frees its key and slot now. The engine's withdrawal is what lasts.
+            step = (claim.id, WITHDRAWN_FOR)
+            with suppress(StoreUnavailable):
+                await self._run(runtime, "withdraw", claim.account, *step, must_last=never)
+            raise
         if isinstance(reply, bytes):
             return Admission(reply.decode())
         return snapshot_of(claim.account, *reply)
@@ -79,13 +94,17 @@ class RedisJobs:
             claim.id, attempt, outcome.state, outcome.progress.decode(), len(body),
             type(body) is InBlob, outcome.frees_key, self._allowance.answers, self._allowance.size,
         )  # fmt: skip
-        call = self._under(claim.account), step
-        reply = await self._servers.run(runtime, "jobs/finish", call, pack_answer(outcome.answer))
+        call, answer = (self._under(claim.account), step), pack_answer(outcome.answer)
+        try:
+            reply = await self._servers.run(runtime, "jobs/finish", call, answer)
+        except StoreUnavailable as error:
+            error.holds_answers = self._servers.replicas.were_seen
+            raise
         return reply if isinstance(reply, int) else Verdict(reply.decode())
 
     async def read(self, runtime: Runtime, account: str, job_id: str) -> Snapshot | None:
         step = (job_id, True, self._allowance.refresh_on_use, job_id in self._watchers.by_job)
-        reply = await self._run(runtime, "read", account, *step)
+        reply = await self._run(runtime, "read", account, *step, must_last=_brings_an_answer)
         return None if reply is None else snapshot_of(account, *reply)
 
     async def request_stop(self, runtime: Runtime, account: str, job_id: str) -> None:
@@ -101,20 +120,27 @@ class RedisJobs:
         pieces: Sequence[bytes],
     ) -> Verdict:
         step = (claim.id, attempt, piece_number(blob, offset), sum(map(len, pieces)))
-        with suppress(OutOfMemory):
-            call = self._under(claim.account), step
+        call = self._under(claim.account), step
+        try:
             if reply := await self._servers.run(runtime, "jobs/append", call, *pieces):
                 return Verdict(reply.decode())
+        except OutOfMemory:
+            pass
+        except StoreUnavailable as error:
+            error.holds_answers = self._servers.replicas.were_seen
+            raise
         raise ResultTooLarge("Redis has too little memory left for this answer")
 
     async def read_blob(
         self, runtime: Runtime, claim: Claim, blob: Blob, offset: int, most: int
     ) -> list[bytes]:
-        first = piece_number(blob, offset)
-        return list(await self._run(runtime, "read_blob", claim.account, claim.id, first, most))
+        step = (claim.id, piece_number(blob, offset), most)
+        return list(await self._run(runtime, "read_blob", claim.account, *step, must_last=never))
 
     async def lapsed(self, runtime: Runtime, most: int) -> list[Snapshot]:
-        entries = await self._servers.run(runtime, "leases", (self._index, ["lapsed"]))
+        entries = await self._servers.run(
+            runtime, "leases", (self._index, ["lapsed"]), must_last=never
+        )
         due = [entry.decode() for entry in entries]
         looks = [(self._under(entry[32:]), [entry[:32]]) for entry in due]
         replies = await self._servers.run_all(runtime, "jobs/read", looks)
@@ -137,7 +163,7 @@ class RedisJobs:
         self, runtime: Runtime, account: str, owner: str | None, before: int | None, count: int
     ) -> list[Snapshot]:
         below = "+inf" if before is None else f"({before}"
-        replies = await self._run(runtime, "list", account, below, count, owner)
+        replies = await self._run(runtime, "list", account, below, count, owner, must_last=never)
         return [snapshot_of(account, *reply) for reply in replies]
 
     async def accounts(self, runtime: Runtime) -> list[str]:
@@ -164,8 +190,16 @@ class RedisJobs:
         """The start of an account's keys. The braces put them all in one slot of a cluster."""
         return [f"{self._servers.root}{{{_hash_tag(account)}}}:"]
 
-    def _run(self, runtime: Runtime, name: str, account: str, *step: object) -> Awaitable[Any]:
-        return self._servers.run(runtime, f"jobs/{name}", (self._under(account), step))
+    def _run(
+        self,
+        runtime: Runtime,
+        name: str,
+        account: str,
+        *step: object,
+        must_last: Callable[[Any], bool] = always,
+    ) -> Awaitable[Any]:
+        call = self._under(account), step
+        return self._servers.run(runtime, f"jobs/{name}", call, must_last=must_last)
 
     def _indexing(self, action: str, claim: Claim, lease: float) -> Call:
         return self._index, (action, claim.id + claim.account, lease, claim.resume_within)

@@ -23,7 +23,7 @@ class RedisLimits:
     async def take(self, runtime: Runtime, draws: Sequence[Draw]) -> list[Decision]:
         servers, decisions = self._servers, []
         # A cluster's buckets lie in different slots, so they go in turn.
-        for batch in [draws] if servers.only else [[draw] for draw in draws]:
+        for batch in [[draw] for draw in draws] if servers.is_cluster else [draws]:
             keys, shapes = [], []
             for limit, subject, it, cost in batch:
                 keys.append(f"{servers.root}bucket:" + digest(f"{limit}\n{subject}"))

@@ -1,9 +1,8 @@
 """The one subscription that wakes all of a process's waiters."""
 
 import re
-import secrets
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from longrun.core.errors import StoreUnavailable
 from longrun.runtime.base import DeadlinePassed
@@ -44,14 +43,13 @@ class Listener(Watchers):
 
     def _serve(self) -> bool:
         if self._is_wanted() and real_monotonic() >= self._shut_out_until:
-            node = secrets.choice(self._servers.known)  # Every node hears every message.
-            connection = self._servers.connect(node)
             try:
-                run_blocking(self._listen(connection))
+                node = run_blocking(self._servers.any_node(THREADS))
+                with closing(self._servers.connect(node)) as connection:
+                    run_blocking(self._listen(connection))
             except (*FAILURES, StoreUnavailable) as error:
                 if _IS_SHUT_OUT(str(error)):
                     self._shut_out_until = real_monotonic() + _RETIRE_AFTER
-            connection.close()
         time.sleep(_LOOK_EVERY)
         if real_monotonic() < self._shut_out_until:  # In an outage, a look would only fail them.
             self.wake_all()
