@@ -1,4 +1,4 @@
-"""python -m tests.chaos --store sqlite|redis --requests N --seed S"""
+"""python -m tests.chaos --store sqlite|postgres|redis|sentinel|cluster --requests N --seed S"""
 
 import argparse
 import contextlib
@@ -6,23 +6,21 @@ import sys
 import tempfile
 
 from tests.chaos.driver import run_chaos
-from tests.support.redis_servers import RedisServer
+from tests.chaos.stores import STORES
 
 _MOST_SHOWN = 20
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m tests.chaos")
-    parser.add_argument("--store", type=str.lower, choices=["sqlite", "redis"], required=True)
+    parser.add_argument("--store", type=str.lower, choices=STORES, required=True)
     parser.add_argument("--requests", type=positive, default=10_000, help="the fewest to send")
     parser.add_argument("--seed", type=int, default=0, help="fixes the requests and the faults")
     options = parser.parse_args(arguments)
 
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="longrun-chaos-"))
-        store = f"sqlite:///{folder}/longrun.db"
-        if options.store == "redis":
-            store = stack.enter_context(RedisServer(folder)).url
+        store = stack.enter_context(STORES[options.store](folder))
         audit = run_chaos(folder, store, options.requests, options.seed)
 
     for name, count in {**audit.counts, "violations": len(audit.violations)}.items():

@@ -32,9 +32,16 @@ class Run:
 
 
 class Audit:
-    """`exchanges` were made during the faults, and `replays` once all was calm again."""
+    """`exchanges` were made during the faults, and `replays` once all was calm again.
 
-    def __init__(self, ledger_lines, exchanges, replays):
+    `outages` are the spans of the store's faults. Unless it `holds_answers`, a job that ends in
+    one answers its own request, and others read it as unfinished until it is stored.
+    """
+
+    def __init__(self, ledger_lines, exchanges, replays, outages=(), holds_answers=False):
+        self._outages = outages
+        self._holds_answers = holds_answers
+        self._stored_at = {}
         self.violations = []
         self.counts = {}
         self._runs = {}
@@ -51,6 +58,8 @@ class Audit:
         self._leased_until[job_id] = float(sent) + _SURE_LEASE
 
     def _read_renew(self, sent, done, *job_ids):
+        if any(began - LEASE < float(done) < ended for began, ended in self._outages):
+            return  # A renewal waits for no disk and no replica, so the store may have lost it.
         for job_id in job_ids:
             # One that came back later may have found the lease gone, and then it renewed nothing.
             if float(done) < self._leased_until[job_id]:
@@ -62,6 +71,9 @@ class Audit:
 
     def _read_end(self, job_id, at):
         self._runs[job_id].end = float(at)
+
+    def _read_late(self, job_id, at):
+        self._stored_at[job_id] = float(at)
 
     def _read_gone(self, worker, at):
         self._gone_at[worker] = float(at)
@@ -108,7 +120,7 @@ class Audit:
                     self.violations.append(f"wrong answer: {it}")
                 answers.setdefault(it.key, it)
             first = answers.get(it.key)
-            if first is not None and _contradicts(it, first):
+            if first is not None and self._contradicts(it, first):
                 self.violations.append(f"answer changed: {first} and then {it}")
 
         last = {it.key: it for it in replays}
@@ -119,9 +131,15 @@ class Audit:
         self.counts["answers replayed at the end"] = len(answers.keys() & last.keys())
         self.counts["jobs interrupted for good"] = len(interrupted - answers.keys())
         self.counts["interruptions replaced by a late answer"] = len(interrupted & answers.keys())
+        self.counts["outcomes stored after an outage"] = len(self._stored_at)
 
-
-def _contradicts(later, first):
-    if later.outcome == "answer":
-        return (later.job_id, later.body) != (first.job_id, first.body)
-    return later.sent > first.received and later.outcome not in ("no_reply", "store_unavailable")
+    def _contradicts(self, later, first):
+        if later.outcome == "answer":
+            return (later.job_id, later.body) != (first.job_id, first.body)
+        is_owed = later.sent < self._stored_at.get(first.job_id, 0) and not self._holds_answers
+        if is_owed and later.outcome in ("running", "job_interrupted"):
+            return False
+        return later.sent > first.received and later.outcome not in (
+            "no_reply",
+            "store_unavailable",
+        )

@@ -3,23 +3,27 @@
 import asyncio
 import time
 from collections import Counter
+from pathlib import Path
 from random import Random
 
 from tests.chaos.audit import Audit
 from tests.chaos.load import Client, Orders
-from tests.chaos.rules import DRAIN, SETTINGS
+from tests.chaos.rules import DRAIN, OWED, SETTINGS
 from tests.processes.deployment import LEASE, Deployment
 
 _SERVERS = ["uvicorn", "uvicorn", "uvicorn", "gunicorn-gthread"]
 _CLIENTS_PER_WORKER = 6
 _REPLAY_TRIES = 50
+_BACK_OFF = 0.1  # Or an outage's quick refusals would make up most of the requests.
 _FAULTS = ("kills", "pauses", "redeploys")
 
 
-def run_chaos(folder, store, requests, seed, faults=_FAULTS):
+def run_chaos(folder, store, requests, seed, worker_faults=_FAULTS):
     """Send at least `requests`, and go on until each fault has been played. Returns the audit."""
-    with Deployment(folder, store, __package__) as site:
-        audit = asyncio.run(_Chaos(site, requests, seed).run(faults))
+    with Deployment(folder, store.url, __package__) as site:
+        audit = asyncio.run(
+            _Chaos(site, store, requests, seed).run([*worker_faults, *store.faults])
+        )
         for worker in site.workers:
             if "Traceback" in worker.output:
                 audit.violations.append(f"a worker logged an error:\n{worker.output[-3000:]}")
@@ -27,8 +31,10 @@ def run_chaos(folder, store, requests, seed, faults=_FAULTS):
 
 
 class _Chaos:
-    def __init__(self, site, requests, seed):
+    def __init__(self, site, store, requests, seed):
         self._site = site
+        self._store = store
+        self._outages = []
         self._requests = requests
         self._random = Random(f"faults {seed}")
         self._orders = Orders(Random(f"orders {seed}"))
@@ -48,7 +54,13 @@ class _Chaos:
         due, replays = [order for order in self._orders.made if order.key in known], []
         await asyncio.gather(*(self._replay(client, due, replays) for client in clients))
 
-        audit = Audit(self._site.ledger.lines(), self._exchanges, replays)
+        audit = Audit(
+            self._site.ledger.lines(),
+            self._exchanges,
+            replays,
+            self._outages,
+            self._store.holds_answers,
+        )
         outcomes = Counter(it.outcome for it in self._exchanges)
         audit.counts = {
             "requests": len(self._exchanges),
@@ -62,7 +74,9 @@ class _Chaos:
     async def _send_orders(self, client):
         while not self._is_calm:
             await client.connect()
-            self._exchanges.append(await client.send(*self._orders.next()))
+            self._exchanges.append(exchange := await client.send(*self._orders.next()))
+            if exchange.outcome == "store_unavailable":
+                await asyncio.sleep(_BACK_OFF)
 
     async def _replay(self, client, due, replays):
         while due:
@@ -71,6 +85,7 @@ class _Chaos:
                 replays.append(replay := await client.send(order))
                 if replay.outcome not in ("running", "no_reply", "store_unavailable"):
                     break
+                await asyncio.sleep(_BACK_OFF)
         client.close()
 
     async def _play(self, faults):
@@ -78,9 +93,27 @@ class _Chaos:
         while len(self._exchanges) < self._requests:
             for name in self._random.sample(faults, len(faults)):
                 await asyncio.sleep(self._random.uniform(0.1, 0.6))
-                await plays[name](self._random.randrange(len(_SERVERS)))
+                if name in plays:
+                    await plays[name](self._random.randrange(len(_SERVERS)))
+                else:
+                    await self._upset_store(self._store.faults[name])
                 self._faults[name] += 1
         self._is_calm = True
+
+    async def _upset_store(self, fault):
+        began = time.monotonic()
+        await asyncio.to_thread(fault, self._random)
+        self._outages.append((began, time.monotonic()))
+        # A worker that is killed before it has stored an answer of the outage takes that along.
+        seen = len(self._exchanges)
+        while time.monotonic() < self._outages[-1][1] + 30:
+            await asyncio.sleep(_BACK_OFF)
+            recent, seen = {it.outcome for it in self._exchanges[seen:]}, len(self._exchanges)
+            is_serving = "answer" in recent and "store_unavailable" not in recent
+            owed = (f"{it.process.pid}-*{OWED}" for it in self._seats.values())
+            if is_serving and not any(any(Path(self._site.folder).glob(it)) for it in owed):
+                return
+        raise AssertionError("the workers did not recover within 30 s")
 
     async def _kill(self, seat):
         worker = self._seats[seat]

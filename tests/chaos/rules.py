@@ -8,3 +8,4 @@ DRAIN = LEASE / 2
 # The true answer must be there for the last replay, so none is evicted or expires.
 SETTINGS = {"lease": LEASE, "drain": DRAIN, "wait": 0.2, "max_finished": 10**7}
 KEEP = 86400
+OWED = ".owed"  # Ends the name of a file that is there while an answer waits for the store.

@@ -6,20 +6,21 @@ Times are `time.monotonic()`, which all the processes of a host share.
 import json
 import os
 import time
+from pathlib import Path
 from urllib.parse import parse_qsl
 
 from msgspec.structs import replace
 
-from longrun import Kind, Longrun, Route, bearer_token, current_job
+from longrun import Kind, Longrun, Route, StoreUnavailable, bearer_token, current_job
 from longrun.stores import Admission, open_store
-from tests.chaos.rules import ACCOUNTS, CAP, KEEP
+from tests.chaos.rules import ACCOUNTS, CAP, KEEP, OWED
 from tests.processes.ledger import Ledger
 
 ledger = Ledger(os.environ["SERVICE_FOLDER"])
 
 
 class TimedStore:
-    """The real store. It changes no step, and notes when leases were taken and renewed."""
+    """The real store. It changes no step, and notes leases, and answers that were stored late."""
 
     def __init__(self, url):
         self._store = open_store(url)
@@ -48,6 +49,18 @@ class TimedJobs:
         verdicts = await self._steps.renew(runtime, jobs, lease)
         ledger.write("renew", sent, time.monotonic(), *(job.claim.id for job in jobs))
         return verdicts
+
+    async def finish(self, runtime, job, *terms):
+        owed = Path(os.environ["SERVICE_FOLDER"], f"{os.getpgrp()}-{job.id}{OWED}")
+        try:
+            evicted = await self._steps.finish(runtime, job, *terms)
+        except StoreUnavailable:
+            owed.touch()
+            raise
+        if isinstance(evicted, int) and owed.exists():
+            ledger.write("late", job.id, time.monotonic())
+            owed.unlink(missing_ok=True)
+        return evicted
 
 
 settings = json.loads(os.environ["SERVICE_SETTINGS"])

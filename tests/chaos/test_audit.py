@@ -12,7 +12,7 @@ RENEWED = "renew 0.8 0.9 j1 j2 j3;"
 ONE_RUN = "claim j1 0; start j1 k1 acme w1 0.1; end j1 0.2"
 
 
-def broken(ledger, *outcomes):
+def broken(ledger, *outcomes, **store):
     """What is violated, if one client gets `outcomes` for k1 and the last is its replay."""
     exchanges = [
         Exchange("k1", "answer", "j1", outcome, at, at + 0.5)
@@ -20,7 +20,9 @@ def broken(ledger, *outcomes):
         else Exchange("k1", outcome, "j1", None, at, at + 0.5)
         for at, outcome in enumerate(outcomes)
     ]
-    audit = Audit([line.split() for line in ledger.split(";")], exchanges[:-1], exchanges[-1:])
+    audit = Audit(
+        [line.split() for line in ledger.split(";")], exchanges[:-1], exchanges[-1:], **store
+    )
     return {violation.partition(":")[0] for violation in audit.violations}
 
 
@@ -61,3 +63,14 @@ def test_a_job_counts_toward_the_cap_while_its_lease_surely_stands(between, exce
 )
 def test_an_answer_once_received_must_come_back(outcomes, violations):
     assert broken(ONE_RUN, *outcomes) == violations
+
+
+@pytest.mark.parametrize(
+    ("stored_at", "holds_answers", "violations"),
+    [(1.5, False, set()), (0.9, False, {"answer changed"}), (1.5, True, {"answer changed"})],
+)
+def test_an_answer_of_an_outage_may_read_as_unfinished_until_it_is_stored(
+    stored_at, holds_answers, violations
+):
+    ledger, outcomes = f"{ONE_RUN}; late j1 {stored_at}", (b"k1 a", "running", b"k1 a")
+    assert broken(ledger, *outcomes, holds_answers=holds_answers) == violations

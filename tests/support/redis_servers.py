@@ -1,6 +1,7 @@
 """A real Redis or Valkey: one server, or a cluster of three."""
 
 import contextlib
+from itertools import combinations
 
 import redis
 
@@ -18,6 +19,7 @@ class RedisServer(Server):
         own = ["--port", port, "--bind", "127.0.0.1", "--dir", folder, "--save", ""]
         # longrun refuses a server with no append-only file. A cluster's nodes share their folder.
         own += ["--appendonly", "yes", "--appendfsync", "no", "--appenddirname", f"log-{port}"]
+        own += ["--dbfilename", f"dump-{port}.rdb"]
         super().__init__([program, *own, *options], port)
         self.url = f"redis://127.0.0.1:{port}"
 
@@ -25,21 +27,25 @@ class RedisServer(Server):
         with redis.Redis("127.0.0.1", self.port, protocol=2, decode_responses=False) as client:
             return client.execute_command(*command)
 
+    def replication(self):
+        return self.admin("INFO", "replication")
+
 
 @contextlib.contextmanager
-def redis_cluster(folder, size=3):
-    """Yields the nodes, once they agree on who has which slot."""
+def redis_cluster(folder, *more, size=3, spares=0):
+    """Yields the nodes, once they agree on who has which slot. The spares, last, have none."""
     with contextlib.ExitStack() as stack:
-        nodes, bus_ports = [], [free_port() for _ in range(size)]
+        nodes, bus_ports = [], [free_port() for _ in range(size + spares)]
         for number, bus_port in enumerate(bus_ports):
             options = ["--cluster-enabled", "yes", "--cluster-port", bus_port]
             options += ["--cluster-config-file", f"node-{number}.conf"]
-            node = stack.enter_context(RedisServer(folder, *options))
+            node = stack.enter_context(RedisServer(folder, *options, *more))
             first, last = SLOTS * number // size, SLOTS * (number + 1) // size - 1
-            node.admin("CLUSTER", "ADDSLOTSRANGE", first, last)
+            if number < size:
+                node.admin("CLUSTER", "ADDSLOTSRANGE", first, last)
             node.admin("CLUSTER", "SET-CONFIG-EPOCH", number + 1)
             nodes.append(node)
-        for node in nodes[1:]:
-            node.admin("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, bus_ports[0])
+        for (node, _), (other, bus_port) in combinations(zip(nodes, bus_ports, strict=True), 2):
+            node.admin("CLUSTER", "MEET", "127.0.0.1", other.port, bus_port)
         eventually(lambda: all(b"state:ok" in it.admin("CLUSTER", "INFO") for it in nodes), 30)
         yield nodes
