@@ -6,6 +6,7 @@ from typing import Any
 
 import celery.exceptions
 import huey
+import procrastinate
 import taskiq_redis
 from taskiq.api import run_receiver_task
 from taskiq.serializers import ORJSONSerializer
@@ -14,6 +15,8 @@ from benchmarks.harness import Store
 
 # Shorter, and huey's worker and caller keep each other out of the file.
 HUEY_POLL = 0.0001
+# A job that is announced while the worker looks for another is found only by a poll.
+PROCRASTINATE_WORKER = {"fetch_job_polling_interval": 0.002, "install_signal_handlers": False}
 
 
 def echo(number: int) -> int:
@@ -33,6 +36,15 @@ def taskiq_task(store: Store) -> Any:
 def taskiq_worker(store: Store) -> None:
     broker = taskiq_task(store).broker
     asyncio.run(run_receiver_task(broker, validate_params=False, max_prefetch=100))
+
+
+def procrastinate_task(store: Store, work: Any = async_echo) -> Any:
+    connector = procrastinate.PsycopgConnector(conninfo=store.plain_url, min_size=4, max_size=8)
+    return procrastinate.App(connector=connector).task(name="echo")(work)
+
+
+def procrastinate_worker(store: Store, concurrency: int) -> None:
+    procrastinate_task(store).blueprint.run_worker(concurrency=concurrency, **PROCRASTINATE_WORKER)
 
 
 def huey_task(store: Store) -> Any:

@@ -2,7 +2,7 @@
 
 from benchmarks.harness.processes import serving, spawned
 from benchmarks.harness.rows import BARE, FLAT, LINEAR, contest, experiment, overhead, scaling
-from benchmarks.harness.stores import MEMORY, REDIS, SQLITE, STORES, Store
+from benchmarks.harness.stores import MEMORY, POSTGRES, REDIS, SQLITE, STORES, Store
 from benchmarks.harness.trial import Side, Trial, settled, share
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "FLAT",
     "LINEAR",
     "MEMORY",
+    "POSTGRES",
     "REDIS",
     "SQLITE",
     "STORES",

@@ -14,11 +14,12 @@ from contextlib import suppress
 from importlib.metadata import distributions
 from pathlib import Path
 
+from benchmarks.harness.postgres import find_pg_ctl
 from benchmarks.harness.processes import find_program
 from benchmarks.harness.results import Figure, Growth, Ratio, Result
 
 _REQUIREMENTS = Path(__file__).parents[1] / "requirements.txt"
-_SOFTWARE = "longrun redis hiredis starlette fastapi flask uvicorn httpx2 mcp"
+_SOFTWARE = "longrun redis hiredis psycopg asyncpg starlette fastapi flask uvicorn httpx2 mcp"
 
 
 def describe_setting() -> dict[str, str]:
@@ -34,6 +35,9 @@ def describe_setting() -> dict[str, str]:
     with suppress(AssertionError):  # The rows that need the server say that it is missing.
         banner = subprocess.check_output([find_program("valkey-server", "redis-server"), "-v"])
         software.append(re.sub(r" server v=(\S+).*", r" \1", banner.decode().strip()))
+    with suppress(AssertionError):
+        banner = subprocess.check_output([find_pg_ctl(), "--version"])
+        software.append(f"PostgreSQL {banner.decode().split()[2]}")
     return {
         "Command": f"`{shlex.join(['python', '-m', 'benchmarks', *sys.argv[1:]])}`",
         "Hardware": f"{len(os.sched_getaffinity(0))} cores of {processor}, {memory:.0f} GiB",

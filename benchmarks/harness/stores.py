@@ -10,9 +10,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.harness.postgres import empty_databases
 from benchmarks.harness.processes import find_program
 
 MEMORY, SQLITE, REDIS = STORES = ("memory", "SQLite", "Redis")
+POSTGRES = "PostgreSQL"  # In the rows beside peers.
 
 # Ends longrun's Redis URLs, and not the peers'. The server has no persistence.
 REDIS_OPTIONS = "?allow_data_loss=true"
@@ -42,7 +44,8 @@ def empty_stores(kind: str) -> Iterator[Iterator[Store]]:
         url = f"sqlite:///{folder}/{{}}.db" if kind == SQLITE else "memory://"
         if kind == REDIS:
             url = f"redis://127.0.0.1:{_start_redis(folder, stack)}/{{}}"
-        yield (Store(kind, url.replace("{}", str(number))) for number in itertools.count())
+        urls = (url.replace("{}", str(number)) for number in itertools.count())
+        yield (Store(kind, it) for it in (empty_databases(stack) if kind == POSTGRES else urls))
 
 
 def _start_redis(folder: str, stack: ExitStack) -> int:

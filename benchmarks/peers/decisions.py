@@ -7,13 +7,25 @@ from typing import Any
 import limits.aio.strategies
 import limits.storage
 import limits.strategies
+import psycopg_pool
 import pyrate_limiter as pyrate
 import redis.asyncio
 import throttled
 import throttled.asyncio
 
 from benchmarks.apps.workload import PERIOD, QUOTA, RATE, assert_counted
-from benchmarks.harness import BARE, MEMORY, REDIS, SQLITE, Side, Store, Trial, contest, settled
+from benchmarks.harness import (
+    BARE,
+    MEMORY,
+    POSTGRES,
+    REDIS,
+    SQLITE,
+    Side,
+    Store,
+    Trial,
+    contest,
+    settled,
+)
 from benchmarks.harness.turns import Row
 from longrun import AsyncLimiter, Limit, Limiter
 
@@ -143,12 +155,23 @@ async def pyrate_on_sqlite(trial: Trial, count: int, file_lock: bool) -> None:
     assert bucket.count() == steps
 
 
+async def pyrate_on_postgres(trial: Trial) -> None:
+    """As on SQLite. Its time comes from this process, which spares it a trip to the server."""
+    with psycopg_pool.ConnectionPool(trial.store.plain_url, min_size=1, open=True) as pool:
+        bucket: Any = pyrate.PostgresBucket(pool, "hits", [pyrate.Rate(QUOTA, 10)])
+        now = pyrate.WallClock().now
+        steps = await trial.time(lambda _: bucket.put(pyrate.RateItem("caller", now())))
+        assert bucket.count() == steps
+
+
 def _one_caller(store: str, count: int, target: float) -> Row:
     def side(build: Callable[..., Decider], **settings: object) -> Side:
         return partial(deciding, build=partial(build, **settings), count=count)
 
     sides = {"longrun": side(with_longrun)}
-    if store == SQLITE:
+    if store == POSTGRES:
+        sides["pyrate-limiter"] = pyrate_on_postgres
+    elif store == SQLITE:
         on_sqlite = partial(pyrate_on_sqlite, count=count)
         sides["pyrate-limiter"] = partial(on_sqlite, file_lock=True)
         sides["(pyrate-limiter, one process only)"] = partial(on_sqlite, file_lock=False)
@@ -179,5 +202,6 @@ _AT_ONCE = {
 
 ROWS = [
     *(_one_caller(store, keys, _TARGETS[store]) for store in _TARGETS for keys in (1, 100_000)),
+    _one_caller(POSTGRES, 1, 4),
     contest(f"rate decisions, {CALLERS} async callers", REDIS, 4, _AT_ONCE, "per second"),
 ]

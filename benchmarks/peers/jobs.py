@@ -1,15 +1,17 @@
 """Run a job that only returns its argument, and wait for its result."""
 
+import asyncio
 from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import taskiq
+from procrastinate.jobs import Status
 from taskiq.serializers import ORJSONSerializer
 
 from benchmarks.apps import queues
-from benchmarks.harness import MEMORY, REDIS, SQLITE, Side, Trial, contest, spawned
+from benchmarks.harness import MEMORY, POSTGRES, REDIS, SQLITE, Side, Trial, contest, spawned
 from longrun import AsyncJobs, Kind
 
 MANY = 100
@@ -58,6 +60,48 @@ async def with_taskiq_redis(trial: Trial, poll: float, callers: int = 1, window:
         await _taskiq(trial, task, poll, callers, window)
 
 
+async def procrastinate_in_process(trial: Trial, callers: int = 1) -> None:
+    """It keeps no results, so the job hands its own to the caller, before its end is stored."""
+    results: dict[int, asyncio.Future[int]] = {}
+
+    async def echo(number: int) -> None:
+        results.pop(number).set_result(number)
+
+    async def run(number: int) -> None:
+        result = results[number] = asyncio.Future()
+        await task.defer_async(number=number)
+        assert await result == number
+
+    task = queues.procrastinate_task(trial.store, echo)
+    async with task.blueprint.open_async() as app:
+        await app.schema_manager.apply_schema_async()
+        working = app.run_worker_async(concurrency=callers + 1, **queues.PROCRASTINATE_WORKER)
+        worker = asyncio.create_task(working)
+        await _time(trial, run, callers, 1)
+        worker.cancel()
+        await asyncio.wait([worker])
+
+
+async def with_procrastinate(trial: Trial, window: int = 1) -> None:
+    pending: deque[int] = deque()
+
+    async def run(number: int) -> None:
+        pending.append(await task.defer_async(number=number))
+        if len(pending) == window:
+            await until_done(pending.popleft())
+
+    async def until_done(job: int) -> None:
+        while (status := await app.job_manager.get_job_status_async(job)) is not Status.SUCCEEDED:
+            assert status in (Status.TODO, Status.DOING), status
+
+    task = queues.procrastinate_task(trial.store)
+    async with task.blueprint.open_async() as app:
+        await app.schema_manager.apply_schema_async()
+        with spawned(queues.procrastinate_worker, trial.store, window):
+            await until_done(await task.defer_async(number=0))  # The worker has started.
+            await _time(trial, run, 1, window)
+
+
 async def _blocking(trial: Trial, send: Callable[[int], Any], window: int, **waiting: Any) -> None:
     """Waits only for the oldest job, which wastes no poll."""
     pending: deque[tuple[int, Any]] = deque()
@@ -95,6 +139,10 @@ _ONE_AT_A_TIME: dict[tuple[str, float], dict[str, Side]] = {
         "taskiq-redis, 0.1 ms polls": partial(with_taskiq_redis, poll=0.0001),
         "Celery": with_celery,
     },
+    (POSTGRES, 3): {
+        "procrastinate, in process": procrastinate_in_process,
+        "procrastinate, own worker": with_procrastinate,
+    },
 }
 _MANY_IN_FLIGHT: dict[tuple[str, float], dict[str, Side]] = {
     (MEMORY, 2): {
@@ -107,6 +155,10 @@ _MANY_IN_FLIGHT: dict[tuple[str, float], dict[str, Side]] = {
         "taskiq-redis, one caller": partial(with_taskiq_redis, poll=0, window=MANY),
         "taskiq-redis, 100 callers": partial(with_taskiq_redis, poll=0.02, callers=MANY),
         "Celery": partial(with_celery, window=MANY),
+    },
+    (POSTGRES, 8): {
+        "procrastinate, in process": partial(procrastinate_in_process, callers=MANY),
+        "procrastinate, own worker": partial(with_procrastinate, window=MANY),
     },
 }
 _BUSY: dict[str, Side] = {"longrun": partial(with_longrun, callers=MANY)}

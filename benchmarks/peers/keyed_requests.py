@@ -7,12 +7,14 @@ from typing import Any
 
 import idemkit
 import redis.asyncio
+from idemkit.backends.postgres import init_pg
 from idempotency_header_middleware import IdempotencyHeaderMiddleware
 from idempotency_header_middleware.backends import MemoryBackend, RedisBackend
 
 from benchmarks.apps.calling import ORDER, call_asgi, keyed, started
 from benchmarks.apps.workload import Orders, service
-from benchmarks.harness import BARE, MEMORY, REDIS, Side, Store, Trial, contest
+from benchmarks.harness import BARE, MEMORY, POSTGRES, REDIS, Side, Store, Trial, contest, settled
+from benchmarks.harness.turns import Row
 from longrun import Route
 from longrun.asgi import LongrunMiddleware
 
@@ -20,7 +22,7 @@ Build = Callable[[Orders, Store], Any]
 
 
 async def first_requests(build: Build, trial: Trial, remembers: bool = True) -> None:
-    app = await started(build(orders := Orders(), trial.store))
+    app = await started(await settled(build(orders := Orders(), trial.store)))
     steps = await trial.time(lambda number: call_asgi(app, "POST", "/orders", keyed(number), ORDER))
     if remembers:
         repeat = await call_asgi(app, "POST", "/orders", keyed(steps - 1), ORDER)
@@ -29,7 +31,7 @@ async def first_requests(build: Build, trial: Trial, remembers: bool = True) -> 
 
 
 async def replays(build: Build, trial: Trial) -> None:
-    app, key = await started(build(orders := Orders(), trial.store)), keyed(0)
+    app, key = await started(await settled(build(orders := Orders(), trial.store))), keyed(0)
 
     async def replay(_: int) -> None:
         reply = await call_asgi(app, "POST", "/orders", key, ORDER)
@@ -72,6 +74,16 @@ def with_idemkit(orders: Orders, store: Store, local_cache: bool = False) -> Any
     return idemkit.IdempotencyMiddleware(orders.starlette(), backend=backend, config=config)
 
 
+async def idemkit_on_postgres(orders: Orders, store: Store) -> Any:
+    async def skip_reset(connection: object) -> None:
+        """asyncpg would make one more trip each time a connection goes back to its pool."""
+
+    await init_pg(store.plain_url)
+    backend = idemkit.PostgresBackend.from_url(store.plain_url, min_size=1, reset=skip_reset)
+    config = idemkit_config()
+    return idemkit.IdempotencyMiddleware(orders.starlette(), backend=backend, config=config)
+
+
 def with_idempotency_header(orders: Orders, store: Store) -> Any:
     backend = RedisBackend(one_connection(store)) if store.kind == REDIS else MemoryBackend()
     return IdempotencyHeaderMiddleware(orders.starlette(), backend)
@@ -96,10 +108,19 @@ _REPLAY: dict[str, Side] = {
 }
 _CACHED = partial(replays, partial(with_idemkit, local_cache=True))
 
+
+def _on_postgres(work: str, usual: dict[str, Side], side: Callable[..., Any]) -> Row:
+    peer = partial(side, idemkit_on_postgres)
+    sides = {"longrun": usual["longrun"], "idemkit": peer, BARE: usual[BARE]}
+    return contest(work, POSTGRES, 2, sides)
+
+
 ROWS = [
     contest("first keyed request", MEMORY, 2, _FIRST),
     contest("first keyed request", REDIS, 2, _FIRST),
     contest("replay, whole time", MEMORY, 2, {**_REPLAY, "idemkit, local cache": _CACHED}),
     # From its local cache a replay never reaches Redis, and only the same process has it.
     contest("replay, whole time", REDIS, 2, {**_REPLAY, "(idemkit, local cache)": _CACHED}),
+    _on_postgres("first keyed request", _FIRST, first_requests),
+    _on_postgres("replay, whole time", _REPLAY, replays),
 ]

@@ -113,7 +113,8 @@ class _Chaos:
             owed = (f"{it.process.pid}-*{OWED}" for it in self._seats.values())
             if is_serving and not any(any(Path(self._site.folder).glob(it)) for it in owed):
                 return
-        raise AssertionError("the workers did not recover within 30 s")
+        logs = "\n".join(it.output[-1500:] for it in self._seats.values())
+        raise AssertionError(f"the workers did not recover within 30 s, but gave {recent}:\n{logs}")
 
     async def _kill(self, seat):
         worker = self._seats[seat]

@@ -33,10 +33,10 @@ def sqlite(folder):
     yield Store(f"sqlite:///{folder}/longrun.db", {})
 
 
-def _restart(server, random, end=RedisServer.kill):
+def _restart(server, random, end=RedisServer.kill, start=RedisServer.start):
     end(server)
     time.sleep(random.uniform(0, 1.2))  # Some outlast a lease, or start a failover.
-    server.start()
+    start(server)
 
 
 @contextlib.contextmanager
@@ -74,7 +74,7 @@ def _replicated(make_group, folder):
 @contextlib.contextmanager
 def postgres(_):
     def crash_primary(random):
-        _restart(pair[0], random, crash)
+        _restart(pair[0], random, crash, PostgresServer.start)  # Even if it began as a standby.
         query = "SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'"
         eventually(lambda: pair[0].admin(query), 60)
 

@@ -20,7 +20,7 @@ def _program(name):
 class PostgresServer(Server):
     """An empty cluster that trusts the user `postgres`. `options` go to the server as they are."""
 
-    def __init__(self, *options):
+    def __init__(self, *options, port=None):
         initdb, postgres, as_owner = _program("initdb"), _program("postgres"), []
         # Not one of pytest's folders, which no other user may enter.
         self._folder = tempfile.mkdtemp(prefix="longrun-postgres-")
@@ -29,7 +29,7 @@ class PostgresServer(Server):
             as_owner = ["setpriv", "--reuid=postgres", "--regid=postgres", "--init-groups"]
         create = [initdb, "-D", self._folder, "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N"]
         subprocess.run([*as_owner, *create], cwd=self._folder, check=True, capture_output=True)
-        port = free_port()
+        port = port or free_port()
         own = ["-D", self._folder, "-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
         super().__init__([*as_owner, postgres, *own, *options], port, cwd=self._folder)
         self.url = f"postgresql://postgres@127.0.0.1:{port}/postgres"

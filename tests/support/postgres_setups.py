@@ -52,8 +52,8 @@ def crash(server):
 class Standby(PostgresServer):
     """A synchronous copy of `primary`."""
 
-    def __init__(self, primary):
-        super().__init__()
+    def __init__(self, primary, port=None):
+        super().__init__(port=port)
         self._primary = primary
         *as_owner, postgres = self.command[: self.command.index("-D")]
         for made in Path(self._folder).iterdir():

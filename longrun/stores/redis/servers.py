@@ -181,14 +181,15 @@ class Servers:
         return owners[crc_hqx(_tag_of(key).encode(), 0) % len(owners)] or self._known[0]
 
     async def _learn_layout(self, runtime: Runtime) -> list[Address | None]:
+        owners: list[Address | None]
         if self._sentinels:
-            self._owners = [await self._sentinels.primary(runtime)]
-            return self._owners
+            owners = self._owners = [await self._sentinels.primary(runtime)]
+            return owners
         asked = self._known[0]
         layout = await self.ask(runtime, asked, "CLUSTER", "SLOTS")
-        if self._owners:  # A concurrent step has just done the rest.
-            return self._owners
-        owners: list[Address | None] = [None] * _SLOTS
+        if owners := self._owners:  # A concurrent step has just done the rest.
+            return owners
+        owners = [None] * _SLOTS
         known = [asked, self._seed]
         for first, last, *nodes in layout:
             addresses = [((host or b"").decode() or asked[0], port) for host, port, *_ in nodes]
