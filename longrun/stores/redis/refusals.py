@@ -11,6 +11,7 @@ from longrun.stores.redis.endpoint import Address, Endpoint
 _CURES = {
     "WRONGPASS|AUTH|password": "refused authentication: the URL's password or user is wrong",
     "^(MOVED|CROSSSLOT)|in cluster mode": "is a node of a cluster: use redis+cluster:// in the URL",
+    "unknown command .(EVAL|SELECT)": "is a sentinel, or has no scripts: {}",
     "cluster support disabled": "is not a cluster: use redis:// in the URL",
     "^NOPERM|ACL failure|user executing the script": "denies what longrun needs: {}",
     "^DENIED|unknown command|DB index|an integer|Client names|VERIFY_FAILED": "cannot be used: {}",
