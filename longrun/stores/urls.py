@@ -12,7 +12,7 @@ _URL = re.compile(r"([A-Za-z][A-Za-z0-9+_]{0,31})://(.*)", re.DOTALL)
 _POSTGRES = ("postgresql", "postgres", "pgsql", "postgis", "timescale", "timescalegis")
 _CHOICES = (
     "'memory://', 'sqlite:///file.db', 'postgresql://host/database', "
-    "'redis://host', 'rediss://host' or 'redis+cluster://host'"
+    "'redis://host', 'redis+sentinel://host/service' or 'redis+cluster://host'"
 )
 # These tune the app's own connections, and say nothing of which file it is or how it is kept.
 _HARMLESS_TO_SQLITE = re.compile(

@@ -64,6 +64,14 @@ def test_a_claim_that_a_replica_does_not_confirm_is_withdrawn(pair):
         assert jobs.run(REPORT, dict, key="report-2027").result == {}
 
 
+def test_a_user_who_may_not_wait_is_refused_before_any_write(pair):
+    primary, _ = pair
+    primary.admin("ACL", "SETUSER", "app", "on", ">pw", "~*", "&*", "+@all", "-wait")
+    with pytest.raises(StoreMisconfigured, match="WAIT"):
+        Jobs(primary.url.replace("//", "//app:pw@")).run(REPORT, pytest.fail)
+    assert primary.admin("DBSIZE") == 0
+
+
 def test_a_server_gets_no_wait_until_it_has_a_replica(tmp_path):
     with (
         RedisServer(tmp_path, *QUICK_SYNC) as primary,

@@ -7,5 +7,9 @@ for name in string.gmatch(NEEDED, '%u+') do
   if not may(name, key, key, key) then denied[#denied + 1] = name end
 end
 local has_channel, info = may('PUBLISH', news, '') and may('SUBSCRIBE', news), redis.pcall('INFO')
+info = type(info) == 'string' and info or ''
+if string.find(info, 'repl_backlog_active:1') and not may('WAIT', '1', '1') then
+  denied[#denied + 1] = 'WAIT'
+end
 return string.format('denied:%s\nhas_channel:%s\n%s', table.concat(denied, ' '),
-  tostring(has_channel), type(info) == 'string' and info or '')
+  tostring(has_channel), info)
