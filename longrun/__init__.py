@@ -22,7 +22,8 @@ from longrun.core.token_bucket import Decision
 from longrun.engine.progress import Progress
 from longrun.engine.run import CurrentJob, current_job, progress
 from longrun.engine.settings import JobSettings
-from longrun.http.identity import api_key_header, bearer_token, single_account
+from longrun.http.identity import api_key_header, bearer_token, first_of, single_account
+from longrun.http.marks import as_job, limited
 from longrun.http.request import Request
 from longrun.http.routes import HandlerAnswer, Route
 from longrun.http.service import Longrun
@@ -63,8 +64,11 @@ __all__ = [
     "StoreMisconfigured",
     "StoreUnavailable",
     "api_key_header",
+    "as_job",
     "bearer_token",
     "current_job",
+    "first_of",
+    "limited",
     "progress",
     "single_account",
 ]

@@ -68,6 +68,8 @@ class LongrunMiddleware:
             raise
         if isinstance(outcome, Reply):
             return await _send_reply(request, outcome, send)
+        if request.peeked:
+            receive = request.receive_again
         if outcome.figures:
             send = _amending(outcome, send)
         if not outcome.slots:

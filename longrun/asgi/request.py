@@ -10,6 +10,8 @@ from longrun.runtime.loops import current_runtime
 
 
 class AsgiRequest(Request):
+    peeked: list[Message] | None = None  # What has been taken from the server, and is still unread.
+
     def __init__(self, site: Site, scope: Scope, receive: Receive, method: str, path: str) -> None:
         self.site = site
         self.native = scope
@@ -44,10 +46,37 @@ class AsgiRequest(Request):
         return self.site.proxies.real_peer(client[0], client[1], self.header(b"x-forwarded-for"))
 
     async def receive(self) -> tuple[bytes, bool]:
-        message = await self._receive()
+        message = await (self.receive_again() if self.peeked else self._receive())
         if message["type"] != "http.request":
             raise EOFError
         return message.get("body", b""), message.get("more_body", False)
+
+    async def receive_again(self) -> Message:
+        return self.peeked.pop(0) if self.peeked else await self._receive()
+
+    def peeking(self) -> Receive:
+        """A `receive` that starts at the top of the body, and leaves it for the next reader."""
+        peeked = self.peeked = self.peeked or []
+        at = 0
+
+        async def receive() -> Message:
+            nonlocal at
+            if at == len(peeked):
+                peeked.append(await self._receive())
+            at += 1
+            return peeked[at - 1]
+
+        return receive
+
+    async def peek(self, most: int) -> bytes | None:
+        receive, body = self.peeking(), bytearray()
+        while (message := await receive())["type"] == "http.request":
+            body += message.get("body", b"")
+            if len(body) > most:
+                break
+            if not message.get("more_body"):
+                return bytes(body)
+        return None
 
     async def notice_hang_up(self, hung_up: Signal) -> None:
         for _ in range(2):  # A poll's own empty body comes first.

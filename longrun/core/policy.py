@@ -1,5 +1,6 @@
 """What an app declares: kinds of job, rate limits and shared pools."""
 
+import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -106,6 +107,12 @@ class Limit:
 
     def __repr__(self) -> str:
         return f"<Limit {self.name}>"
+
+    def placed(self, on: Iterable[Pattern], name: str) -> "Limit":
+        """The same limit on other patterns."""
+        limit = copy.copy(self)
+        limit.on, limit.name = tuple(on), name
+        return limit
 
     def rates_for(self, caller: Caller | None) -> tuple[Rate, ...]:
         """From the fastest to the slowest; none where the limit is skipped."""

@@ -13,17 +13,16 @@ from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.wsgi import WSGIHandler
 from django.db import connections
-from django.urls import Resolver404, resolve
-from django.utils import translation
 
-from longrun.frameworks import layers
-from longrun.frameworks.django_urls import project_routes
+from longrun.frameworks import django_views, layers
+from longrun.frameworks.django_urls import project_routes, view_at
 from longrun.frameworks.routed import Routed, with_apps_slash
 from longrun.http.framework import AppRoute
 from longrun.http.identity import is_async
 
 T = TypeVar("T")
 APPS = (ASGIHandler, WSGIHandler)
+FORCED_USER = "longrun.forced_user"  # In the environ of a test client, after `force_authenticate`.
 
 
 class Adapter(Routed):
@@ -34,12 +33,24 @@ class Adapter(Routed):
     def find_routes(self) -> list[AppRoute]:
         return project_routes()
 
+    def parts_of(self, view: Any, method: str) -> list[Any]:
+        return django_views.parts_of(view, method)
+
+    def choices_of(self, view: Any, method: str) -> dict[str, Any]:
+        return django_views.marked_actions(view, method)
+
+    def parts_at(self, method: str, path: str) -> list[Any] | None:
+        view = view_at(path)
+        return None if self.choices_of(view, method) else self.parts_of(view, method)
+
+    async def parts_for(self, request: Any) -> list[Any] | None:
+        view, method = view_at(request.path), request.method
+        if (chosen := await django_views.action_chosen_by(request)) is None:
+            return None
+        return [self.choices_of(view, method).get(chosen), *self.parts_of(view, method)]
+
     def handler_is_async(self, scope: Mapping[str, Any]) -> bool:
-        path = self._path_of(scope)
-        try:
-            with translation.override(translation.get_language_from_path(path)):
-                view = resolve(path).func
-        except Resolver404:
+        if (view := view_at(self._path_of(scope))) is None:
             return False
         inner = view if hasattr(view, "view_class") else inspect.unwrap(view)
         return self._is_asgi and iscoroutinefunction(view) and iscoroutinefunction(inner)

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
-from django.urls import LocalePrefixPattern, URLResolver, get_resolver
+from django.urls import LocalePrefixPattern, Resolver404, URLResolver, get_resolver, resolve
 from django.urls.resolvers import RegexPattern, RoutePattern
 from django.utils import translation
 from django.views import View
@@ -26,12 +27,27 @@ _END = re.compile(r"(/\?)?(\$|\\Z)")
 _INNERMOST_GROUP = re.compile(r"\\.|\[[^]]*\]|\([^()\\[]*\)")
 
 
+def _languages() -> list[str]:
+    is_prefixed = (
+        isinstance(it.pattern, LocalePrefixPattern) for it in get_resolver().url_patterns
+    )
+    if any("locale" in it.lower() for it in settings.MIDDLEWARE) or any(is_prefixed):
+        return [settings.LANGUAGE_CODE, *(code for code, _ in settings.LANGUAGES)]
+    return [settings.LANGUAGE_CODE]
+
+
+def view_at(path: str) -> Any:
+    """The view that a path leads to in its own language, or in any that the site has."""
+    own = translation.get_language_from_path(path)
+    for language in dict.fromkeys([own, settings.LANGUAGE_CODE] if own else _languages()):
+        with translation.override(language), suppress(Resolver404):
+            return resolve(path).func
+    return None
+
+
 def project_routes() -> list[AppRoute]:
-    languages = [settings.LANGUAGE_CODE]
-    if any("locale" in it.lower() for it in settings.MIDDLEWARE):
-        languages += [code for code, _ in settings.LANGUAGES]
     routes = {}
-    for language in languages:  # Both prefixes and paths depend on it.
+    for language in _languages():  # Both prefixes and paths depend on it.
         with translation.override(language):
             for route in _routes_of(get_resolver().url_patterns, "/"):
                 routes[route.path, id(route.handler)] = route

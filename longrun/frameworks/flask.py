@@ -15,6 +15,8 @@ from longrun.frameworks.routed import (
     PLACEHOLDER,
     Routed,
     app_route,
+    name_for,
+    parts_of_class,
     routes_at,
     with_apps_slash,
 )
@@ -39,6 +41,37 @@ class Adapter(Routed):
         ]
         return [*routes, app_route(ANYTHING, None)] if self._dispatches else routes
 
+    def parts_of(self, rule: Any, method: str) -> list[Any]:
+        if rule is None or (method == "OPTIONS" and _has_automatic_options(rule)):
+            return []
+        view = self._app.view_functions.get(rule.endpoint)
+        if (cls := getattr(view, "view_class", None)) is None:
+            return [view]
+        return [*parts_of_class(cls, method, name_for(cls, method), "dispatch_request"), view]
+
+    def parts_at(self, method: str, path: str) -> list[Any] | None:
+        app = self._app
+        if app.url_map.host_matching or app.subdomain_matching:
+            return None
+        return self._parts(app.url_map.bind(""), method, path)
+
+    async def parts_for(self, request: Any) -> list[Any] | None:
+        environ = {"wsgi.url_scheme": request.scheme(), "REQUEST_METHOD": request.method}
+        environ["HTTP_HOST"] = request.headers.get("host", "")
+        try:
+            routes = self._app.create_url_adapter(self._app.request_class(environ))
+        except HTTPException:  # A host that the app does not trust.
+            return []
+        return self._parts(routes, request.method, request.path)
+
+    def _parts(self, routes: Any, method: str, path: str) -> list[Any]:
+        try:
+            with self._app.app_context():  # For converters that ask a database.
+                rule, _ = routes.match(path, method, return_rule=True)
+        except HTTPException:
+            return []
+        return self.parts_of(rule, method)
+
     def is_websocket(self, environ: Mapping[str, Any]) -> bool:
         """Flask-Sock and its like declare their routes to Werkzeug."""
         try:
@@ -59,7 +92,7 @@ class Adapter(Routed):
 
     def _answers_options_unaided(self, rule: Any) -> bool:
         view = self._app.view_functions.get(rule.endpoint)
-        if getattr(rule, "provide_automatic_options", False):
+        if _has_automatic_options(rule):
             return True
         # Flask-CORS's decorator answers in the view's place, if it was what asked for `OPTIONS`.
         return "OPTIONS" in getattr(view, "required_methods", ()) and any(
@@ -73,6 +106,10 @@ class Adapter(Routed):
             return path
         pairs = zip(split_path(path), split_path(route.path), strict=False)
         return "/" + "/".join(_fitted_segment(*pair) for pair in pairs)
+
+
+def _has_automatic_options(rule: Any) -> bool:
+    return getattr(rule, "provide_automatic_options", False)
 
 
 def _fitted_segment(given: str, spelling: str) -> str:

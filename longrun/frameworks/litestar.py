@@ -1,17 +1,24 @@
 """Litestar."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
 
 from litestar import Litestar
+from litestar.exceptions import HTTPException
 from litestar.handlers import HTTPRouteHandler
 from litestar.routes import ASGIRoute, HTTPRoute
+from litestar.utils import normalize_path
 
 from longrun.frameworks import layers
+from longrun.frameworks.probe import ask_inside
 from longrun.frameworks.routed import ANYTHING, Routed, app_route, handlers_for, is_async_throughout
 from longrun.http.framework import AppRoute
 
+T = TypeVar("T")
 APPS = (Litestar,)
+# Litestar runs middleware only on its routes, so `install` adds one on which to ask `identify`.
+PROBE_PATH = "/.longrun/identify"
 
 
 class Adapter(Routed):
@@ -19,9 +26,35 @@ class Adapter(Routed):
         super().__init__(layers.classes_of(outside))
         self.answers_preflights = app.cors_config is not None
         self._app = app
+        self._entry = outside[0] if outside else app
 
     def find_routes(self) -> list[AppRoute]:
         return [it for route in self._app.routes for it in _routes_of(route)]
+
+    def parts_of(self, handler: Any, method: str) -> list[Any]:
+        if not isinstance(handler, HTTPRouteHandler):
+            return [handler.fn]
+        function = getattr(handler.fn, "func", handler.fn)  # It wraps one that runs on a thread.
+        is_own = method != "OPTIONS"  # Litestar answers that for a controller.
+        return [function, *(type(it) for it in handler.ownership_layers[::-1] if is_own)]
+
+    def parts_at(self, method: str, path: str) -> list[Any]:
+        route: Any = self._app.asgi_router.handle_routing
+        try:
+            return self.parts_of(route(path=normalize_path(path), method=method)[1], method)
+        except HTTPException:
+            return []
+
+    async def around_identify(self, request: Any, ask: Callable[[], Awaitable[T]]) -> T:
+        if not self._has_probe:
+            return await ask()
+        path = request.mount() + PROBE_PATH
+        own = {"method": "GET", "path": path, "raw_path": path.encode()}
+        return await ask_inside(self._entry, request, ask, own)
+
+    @cached_property
+    def _has_probe(self) -> bool:
+        return any(it.path == PROBE_PATH for it in self._app.routes)
 
     def path_below(self, mount: str, path: str) -> str:
         """Litestar routes on what follows the prefix, wherever in the path it stands."""

@@ -41,6 +41,21 @@ def is_async_throughout(handler: Any) -> bool:
     return all(map(inspect.iscoroutinefunction, (outer, inspect.unwrap(outer))))
 
 
+def parts_of_class(cls: Any, method: str, name: str | None, dispatch: str) -> list[Any]:
+    """Of a view class that takes `method` in its method `name`, or else all in `dispatch`."""
+    own = getattr(cls, name, None) if name else None
+    if method == "OPTIONS":  # Frameworks answer it for the class.
+        return [own]
+    return [] if name and own is None else [own, getattr(cls, dispatch, None), cls]
+
+
+def name_for(cls: Any, method: str) -> str | None:
+    """Of the method that takes an HTTP method, in a class that has any such."""
+    if not any(hasattr(cls, it) for it in ("get", "post", "put", "patch", "delete", "query")):
+        return None
+    return "get" if method == "HEAD" and not hasattr(cls, "head") else method.lower()
+
+
 class Routed(Framework, ABC):
     """`middleware` holds the classes of what stands between longrun and the app's router."""
 

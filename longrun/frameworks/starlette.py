@@ -2,50 +2,118 @@
 
 import inspect
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from starlette.applications import Starlette
 from starlette.endpoints import HTTPEndpoint
 from starlette.middleware.cors import ALL_METHODS, CORSMiddleware
 from starlette.middleware.errors import ServerErrorMiddleware
-from starlette.routing import Host, Mount, Route, Router, WebSocketRoute
+from starlette.routing import Host, Match, Mount, Route, Router, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
 from longrun.frameworks import layers
+from longrun.frameworks.probe import PROBE, ask_inside
 from longrun.frameworks.routed import (
     ANYTHING,
     Routed,
     app_route,
     handlers_for,
     is_async_throughout,
+    name_for,
+    parts_of_class,
     without_partials,
 )
 from longrun.http.framework import AppRoute
 
+T = TypeVar("T")
 APPS = (Starlette, Router)
+_ENDED_BY = "longrun.ended_by"  # In a job's scope: a list for the endpoint that ends its answer.
+
+
+class OuterEnd:
+    """`install` puts it outside the app's own middleware, whose classes are `between`."""
+
+    def __init__(self, entry: Any, inner: "InnerEnd", between: list[Any]) -> None:
+        self.entry = entry
+        self.app = inner  # So that no closure among them hides the router.
+        self.between = between
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        await self.entry(scope, receive, send)
+
+
+class InnerEnd:
+    """And this inside it."""
+
+    def __init__(self, app: Any) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        if PROBE in scope:
+            await scope.pop(PROBE)(scope, receive, send)
+        elif _ENDED_BY in scope:
+            await self.app(scope, receive, partial(_noting_the_end, scope, send))
+        else:
+            await self.app(scope, receive, send)
+
+
+async def _noting_the_end(scope: Any, send: Any, message: Any) -> None:
+    if message["type"] == "http.response.body" and not message.get("more_body"):
+        scope[_ENDED_BY].append(scope.get("endpoint"))
+    await send(message)
 
 
 class Adapter(Routed):
     def __init__(self, outside: Sequence[Any], app: Any, scope: Mapping[str, Any]) -> None:
         inside, self._router = _open(app)
-        middleware = [*layers.classes_of(outside), *inside]
+        ends = next((it for it in outside if isinstance(it, OuterEnd)), None)
+        middleware = [*layers.classes_of(outside), *(ends.between if ends else ()), *inside]
         super().__init__(middleware)
         self.answers_preflights = CORSMiddleware in middleware
         self._root = scope.get("router", self._router)
         self.own_mount = getattr(app, "root_path", "")
         # A whole app has its own error page inside longrun already.
         self._owner = None if isinstance(app, Starlette) else scope.get("app")
+        self._entry = ends and ends.entry
 
     def find_routes(self) -> list[AppRoute]:
         routes = list(_routes_of(self._router))
         # A mounted app may have the same `Longrun`, whose patterns then begin at that mount.
         for _, route in _walk(self._root):
             middleware, router = _open(route.app) if _is(route, Mount, Host) else ([], None)
-            if router and any(it.startswith("longrun.") for it in _modules(middleware)):
+            if router and _has_longrun(middleware):
                 routes += [it._replace(handler=None) for it in _routes_of(router)]
         return routes
+
+    def parts_of(self, endpoint: Any, method: str) -> list[Any]:
+        if inspect.isclass(endpoint) and issubclass(endpoint, HTTPEndpoint):
+            return parts_of_class(endpoint, method, name_for(endpoint, method), "dispatch")
+        return [endpoint]
+
+    def parts_at(self, method: str, path: str) -> list[Any] | None:
+        return self._parts({"headers": []}, method, path) if self._goes_by_path else None
+
+    async def parts_for(self, request: Any) -> list[Any]:
+        return self._parts({"headers": request.native["headers"]}, request.method, request.path)
+
+    def _parts(self, scope: dict[str, Any], method: str, path: str) -> list[Any]:
+        scope |= {"type": "http", "method": method, "path": path, "query_string": b""}
+        endpoint = _endpoint_in(self._router, scope)
+        if endpoint is None and method == "HEAD":  # FastAPI falls back on the `GET`.
+            endpoint = _endpoint_in(self._router, {**scope, "method": "GET"})
+        return self.parts_of(endpoint, method)
+
+    @cached_property
+    def _goes_by_path(self) -> bool:
+        routes = [getattr(it, "original_route", it) for _, it in _walk(self._router)]
+        return not any(isinstance(it, Host) for it in routes) and all(
+            type(it).matches.__module__ in ("starlette.routing", "fastapi.routing") for it in routes
+        )
+
+    async def around_identify(self, request: Any, ask: Callable[[], Awaitable[T]]) -> T:
+        return await (ask() if self._entry is None else ask_inside(self._entry, request, ask))
 
     def handler_is_async(self, scope: Mapping[str, Any]) -> bool:
         endpoint, method = scope.get("endpoint"), scope["method"]
@@ -57,10 +125,13 @@ class Adapter(Routed):
         return bool(endpoints) and all(_is_async(it, method) for it in endpoints)
 
     def ends_streams_honestly(self, scope: Mapping[str, Any]) -> bool:
+        if self._entry is not None:
+            return any(id(it) in self._honest_endpoints for it in scope[_ENDED_BY])
         return self._is_honest and id(scope.get("endpoint")) in self._honest_endpoints
 
     def for_jobs(self, app: Any) -> Any:
-        return with_error_page(app, self._owner)
+        app = with_error_page(app, self._owner)
+        return app if self._entry is None else partial(_listening_for_the_end, app)
 
     @cached_property
     def _honest_endpoints(self) -> dict[int, Any]:
@@ -76,6 +147,11 @@ class Adapter(Routed):
                 elif _is_function(route.endpoint) or inspect.isclass(route.endpoint):
                     honest[id(route.endpoint)] = route.endpoint
         return {key: it for key, it in honest.items() if key not in suspects}
+
+
+def _listening_for_the_end(app: Any, scope: Any, receive: Any, send: Any) -> Any:
+    scope[_ENDED_BY] = []
+    return app(scope, receive, send)
 
 
 def with_error_page(app: Any, owner: Any) -> Any:
@@ -115,11 +191,28 @@ def _open(app: Any) -> _Stack:
     return _Stack(layers.classes_of(found), None)
 
 
+def _flattened(router: Any) -> Iterator[Any]:
+    """Later versions of FastAPI keep an included router as one route."""
+    flatten = getattr(sys.modules.get("fastapi.routing"), "iter_route_contexts", iter)
+    yield from flatten(router.routes)
+
+
+def _endpoint_in(router: Any, scope: dict[str, Any]) -> Any:
+    for route in _flattened(router):
+        match, more = route.matches(dict(scope))
+        if match is Match.FULL:
+            if not _is(route, Mount, Host):
+                return more.get("endpoint")
+            middleware, inner = _open(route.app)
+            if _has_longrun(middleware):
+                return None
+            return _endpoint_in(inner, {**scope, **more}) if inner else route.app
+    return None
+
+
 def _walk(router: Any, prefix: str = "", within: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
     """Each route with its whole path. A mount comes before what is in it."""
-    # Later versions of FastAPI keep an included router as one route.
-    flatten = getattr(sys.modules.get("fastapi.routing"), "iter_route_contexts", iter)
-    for route in flatten(router.routes):
+    for route in _flattened(router):
         path = prefix + (getattr(route, "path", None) or "")
         yield path, route
         inner = _open(route.app).router if _is(route, Mount, Host) else None
@@ -152,8 +245,8 @@ def _is(route: Any, *kinds: type) -> bool:
     return isinstance(getattr(route, "original_route", route), kinds)
 
 
-def _modules(middleware: list[Any]) -> list[str]:
-    return [getattr(it, "__module__", "") for it in middleware]
+def _has_longrun(middleware: list[Any]) -> bool:
+    return any(getattr(it, "__module__", "").startswith("longrun.") for it in middleware)
 
 
 def _is_function(endpoint: Any) -> bool:
@@ -168,6 +261,5 @@ def _methods_of(endpoint: Any) -> list[str] | None:
 
 def _is_async(endpoint: Any, method: str) -> bool:
     if inspect.isclass(endpoint) and issubclass(endpoint, HTTPEndpoint):
-        name = "get" if method == "HEAD" and not hasattr(endpoint, "head") else method.lower()
-        endpoint = getattr(endpoint, name, None)
+        endpoint = getattr(endpoint, name_for(endpoint, method) or "", None)
     return is_async_throughout(endpoint) or inspect.isasyncgenfunction(endpoint)

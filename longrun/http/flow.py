@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -72,6 +73,10 @@ class Flow:
             allowed = await cors.preflight(request) if plan.is_jobs_api and is_foreign else None
             return allowed or Passage([])
         request.seen_at = self._timers.now()
+        if plan.settle is not None:
+            deadline = request.seen_at + self._settings.deadline
+            with suppress(DeadlinePassed), request.runtime.until(self._timers, deadline):
+                plan = await plan.settle(request)
         route, pools = plan.route, plan.pools
         figures: list[Header] = []
         try:
@@ -83,7 +88,8 @@ class Flow:
 
             caller = await self._identifier.identify(request)
             if caller is None:
-                raise unknown_caller(request.identified, self._identifier.challenge)
+                challenge = self._identifier.challenge
+                raise request.refusal or unknown_caller(request.identified, challenge)
 
             if route is None:
                 reply = await self._jobs_api.serve(request, caller)

@@ -41,6 +41,21 @@ class Framework:
     def routes(self) -> list[AppRoute] | None:
         return None
 
+    def parts_of(self, handler: Any, method: str) -> list[Any]:
+        """What may bear the marks of a request to a route's handler, the most specific first."""
+        return [handler]
+
+    def choices_of(self, handler: Any, method: str) -> dict[str, Any]:
+        """More such parts by name, of which a request's body picks one."""
+        return {}
+
+    def parts_at(self, method: str, path: str) -> list[Any] | None:
+        """Those that the framework's own router leads to. `None` leaves it to `parts_for`."""
+        return []
+
+    async def parts_for(self, request: Any) -> list[Any] | None:
+        return None
+
     def path_below(self, mount: str, path: str) -> str:
         """Most servers leave the mount prefix in the path, and some take it out."""
         mount = mount.rstrip("/")
@@ -61,6 +76,10 @@ class Framework:
 
     def for_jobs(self, app: Any) -> Any:
         return app
+
+    async def around_identify(self, request: Any, ask: Callable[[], Awaitable[T]]) -> T:
+        """Run `ask` where the app's login would run, or raise `TurnedAway`."""
+        return await ask()
 
     def call_identify(self, identify: Callable[[Any], T], request: Any) -> T:
         return identify(request)

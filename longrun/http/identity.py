@@ -4,12 +4,16 @@ import inspect
 import logging
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any
 
-from longrun.core.caller import Caller
+from longrun.core import checks
+from longrun.core.caller import Caller, identifier
 from longrun.core.errors import ConfigError
 from longrun.http.redaction import redacted_traceback
+from longrun.http.refusals import TurnedAway
 from longrun.http.request import Request
+from longrun.runtime.threads import run_blocking
 from longrun.runtime.timers import Timers
 from longrun.runtime.workers import BoundedWorkers
 
@@ -22,6 +26,8 @@ HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 # Strangers can ask for lookups before any limit applies, and each may take a database connection.
 _MOST_LOOKUPS = 40
 _MOST_CACHED = 16384
+_MAKERS = {"api_key_header", "bearer_token", "first_of", "single_account"}
+_MAKERS |= {"drf_user", "from_dependency", "login_user", "session_user"}
 
 
 class HeaderCredential:
@@ -96,6 +102,45 @@ class SingleAccount:
         return self._caller
 
 
+class FirstOf:
+    def __init__(self, options: tuple[Identify, ...]) -> None:
+        self.options = options
+        self.is_async = any(map(is_async, options))
+        self.blocks = not all(map(is_instant, options))
+        self.challenge = ", ".join(dict.fromkeys(map(_challenge_of, options)))
+
+    def __call__(self, request: Request) -> Any:
+        asking = _ask(self, request, None)
+        return asking if self.blocks and request.runtime.suspends else run_blocking(asking)
+
+
+class UserAccounts:
+    """Makes a `Caller` of a framework's user, who is one credential on all devices and tokens."""
+
+    def __init__(self, maker: str, account: Callable[[Any], Any] | None, shared: bool) -> None:
+        if account is not None and not callable(account):
+            raise ConfigError(
+                f"account must be a function of the user, and identify must be {maker}(), "
+                f"with the brackets; got a {type(account).__name__}"
+            )
+        self._account = account
+        self._is_private = not checks.flag("shared", shared) and account is not None
+
+    def caller_of(self, user: Any, user_id: Any, state: str = "") -> Caller | None:
+        account = user_id if self._account is None else self._account(user)
+        if account is None:
+            return None
+        name = identifier("user", user_id)
+        return Caller(account, f"user {name}", name if self._is_private else None, state=state)
+
+
+def first_of(*identify: Identify) -> Identify:
+    """Ask each in turn until one knows the caller. If none does, the first refusal is sent."""
+    if not identify:
+        raise ConfigError("first_of needs at least one identify function")
+    return FirstOf(tuple(map(_checked, identify)))
+
+
 def bearer_token(lookup: Lookup) -> Identify:
     """Know callers by `Authorization: Bearer <credential>`.
 
@@ -126,28 +171,37 @@ def is_async(function: object) -> bool:
     )
 
 
+def is_instant(identify: object) -> bool:
+    return isinstance(identify, HeaderCredential | SingleAccount | FirstOf) and not identify.blocks
+
+
+def _challenge_of(identify: object) -> str:
+    return getattr(identify, "challenge", "Bearer")
+
+
+def _checked(identify: Identify) -> Identify:
+    if not callable(identify):
+        raise ConfigError(
+            "identify must be a function from a request to a Caller or None, such as "
+            "bearer_token({...}), or single_account() for a service without logins"
+        )
+    is_ours = inspect.isfunction(identify) and str(identify.__module__).startswith("longrun.")
+    if is_ours and identify.__name__ in _MAKERS:
+        raise ConfigError(f"identify must be {identify.__name__}(...), with the brackets")
+    return identify
+
+
 class Identifier:
     """Asks `identify` once for a request, and leaves the outcome on it."""
 
     def __init__(self, identify: Identify, timers: Timers, deadline: float) -> None:
-        makers: list[object] = [bearer_token, api_key_header, single_account]
-        if identify in makers:
-            raise ConfigError(f"identify must be {identify.__name__}(...), with the brackets")
-        if not callable(identify):
-            raise ConfigError(
-                "identify must be a function from a request to a Caller or None, such as "
-                "bearer_token({...}), or single_account() for a service without logins"
-            )
         self._timers = timers
         self._workers = BoundedWorkers(_MOST_LOOKUPS)
         self._deadline = deadline
-        self.is_async = is_async(identify)
-        self.is_instant = (
-            isinstance(identify, HeaderCredential | SingleAccount) and not identify.blocks
-        )
+        self.is_instant = is_instant(_checked(identify))
         # Python calls a bound method faster than the object that has it.
         self._identify: Identify = identify.__call__ if self.is_instant else identify  # type: ignore[operator]
-        self.challenge: str = getattr(identify, "challenge", "Bearer")
+        self.challenge = _challenge_of(identify)
 
     async def identify(self, request: Request) -> Caller | None:
         if request.identified is None:
@@ -157,19 +211,36 @@ class Identifier:
                     kind = type(found).__name__
                     raise TypeError(f"identify must return a Caller or None, not a {kind}")
                 request.caller, request.identified = found, True
+            except TurnedAway as refusal:
+                request.refusal, request.identified = refusal, True
             except Exception as error:
                 request.identified = False
                 logger.error("identify failed\n%s", redacted_traceback(error, request))
         return request.caller
 
     async def _ask(self, request: Request) -> object:
-        runtime, framework = request.runtime, request.site.framework
-        with runtime.until(self._timers, self._timers.now() + self._deadline):
-            if self.is_async:
-                found = self._identify(request)
-            else:
-                asking = (framework.call_identify, self._identify, request)
-                found = await runtime.call(*asking, workers=self._workers)
-            if runtime.suspends and inspect.isawaitable(found):
-                return await framework.await_identify(found)
-            return found
+        with request.runtime.until(self._timers, self._timers.now() + self._deadline):
+            ask = partial(_ask, self._identify, request, self._workers)
+            return await request.site.framework.around_identify(request, ask)
+
+
+async def _ask(identify: Identify, request: Request, workers: BoundedWorkers | None) -> object:
+    if isinstance(identify, FirstOf):
+        refusal = None
+        for option in identify.options:
+            try:
+                if (found := await _ask(option, request, workers)) is not None:
+                    return found
+            except TurnedAway as error:
+                refusal = refusal or error
+        if refusal is not None:
+            raise refusal
+        return None
+    runtime, framework = request.runtime, request.site.framework
+    if is_async(identify) or is_instant(identify):
+        found = identify(request)
+    else:
+        found = await runtime.call(framework.call_identify, identify, request, workers=workers)
+    if runtime.suspends and inspect.isawaitable(found):
+        return await framework.await_identify(found)
+    return found

@@ -1,6 +1,6 @@
 """What a caller is told about a job."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import partial
 from urllib.parse import quote
 
@@ -16,7 +16,6 @@ from longrun.http.rate_limits import iso_time
 from longrun.http.refusals import HttpError
 from longrun.http.reply import NO_STORE, Download, Reply, json_reply
 from longrun.http.request import Request
-from longrun.http.routes import Route
 
 REPLAYED = (b"idempotent-replayed", b"true")
 # With one of these, the proxy sends a file in place of the body.
@@ -40,7 +39,7 @@ class JobReplies:
         jobs_path: str,
         header_prefix: str,
         retry_after: int,
-        routes: Sequence[Route],
+        advice: Mapping[str, str | None],
     ) -> None:
         self.id_header = f"{header_prefix}job-id".lower().encode()
         self.status_header = f"{header_prefix}job-status".lower().encode()
@@ -51,7 +50,7 @@ class JobReplies:
         assert isinstance(crash.body, bytes)
         self.crashed = Answer(crash.status, crash.headers, crash.body)  # As `frees_key` sees it.
         self._retry_after = retry_after
-        self._advice = {route.name: route.expired_message for route in routes}
+        self._advice = advice  # Each route's `expired_message`, by its name.
 
     def running(self, request: Request, job: Snapshot) -> Reply:
         """longrun's own 202."""

@@ -1,6 +1,6 @@
 """The errors that longrun answers with."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from longrun.core.errors import (
     AnswerGone,
@@ -12,7 +12,7 @@ from longrun.core.errors import (
     StoreUnavailable,
 )
 from longrun.core.outcome import Header
-from longrun.http.reply import Reply, json_reply
+from longrun.http.reply import NO_STORE, Reply, json_reply
 from longrun.runtime.base import DeadlinePassed
 
 RETRY_WHEN_UNAVAILABLE = 5
@@ -42,6 +42,21 @@ class HttpError(Exception):
 
     def reply(self) -> Reply:
         return json_reply(self.status, self.fields, self.headers)
+
+
+class TurnedAway(HttpError):
+    """`identify` raises it with the answer of the app's own login."""
+
+    def __init__(self, status: int, headers: Iterable[Header], body: bytes) -> None:
+        self.status = status
+        self.headers = [(name.lower(), value) for name, value in headers]
+        self._body = body
+
+    def reply(self) -> Reply:
+        reply = Reply(self.status, self.headers, self._body)
+        reply.set_header(b"content-length", b"%d" % len(self._body))
+        reply.set_header(*NO_STORE)
+        return reply
 
 
 def as_http_error(error: Exception) -> HttpError:

@@ -71,6 +71,7 @@ class Request:
     seen_at: float
     caller: Caller | None = None
     identified: bool | None = None  # None until `identify` is asked, and false if it raised.
+    refusal: Exception | None = None  # The app's own answer, if its login turned the caller away.
     held_for: Snapshot | None = None
 
     between_repeats = ", "  # What joins the values of a header that came twice.
@@ -116,6 +117,10 @@ class Request:
 
     async def receive(self) -> tuple[bytes, bool]:
         """The next piece of the body, and whether more follows. Raises `EOFError` if cut short."""
+        raise NotImplementedError
+
+    async def peek(self, most: int) -> bytes | None:
+        """The whole body, which stays unread. `None` if it is over `most` bytes, or cut short."""
         raise NotImplementedError
 
     async def notice_hang_up(self, hung_up: Signal) -> None:

@@ -1,19 +1,22 @@
 """Finds all that applies to a request, at a cost that does not grow with the number of routes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longrun.core.patterns import ANY_SEGMENT, Pattern, fits, readings, split_path
 from longrun.core.policy import Capacity, Limit
+from longrun.http.request import Request
 from longrun.http.routes import Route
 
 _MOST_CACHED = 4096
 _LONGEST_CACHED_PATH = 200
 _EXACT = 1 << 30
 K = TypeVar("K")
+Rule = Route | Limit
 
 
 class Plan(Struct, frozen=True):
@@ -24,6 +27,24 @@ class Plan(Struct, frozen=True):
     pools: tuple[Capacity, ...]
     route: Route | None
     is_jobs_api: bool
+    has_marks: bool = False
+    # Where the path cannot tell which handler a request reaches, this gives the real plan.
+    settle: Callable[[Request], Awaitable["Plan"]] | None = None
+
+
+class MarkedRules(Protocol):
+    """Rules that hold only on the requests which reach their handlers."""
+
+    rules: list[Rule]
+
+    def reached_at(self, method: str, path: str) -> Collection[Rule] | None:
+        """`None` if that depends on more of the request."""
+
+    async def reached_by(self, request: Request) -> Collection[Rule] | None:
+        """`None` if even that does not tell. All that match then hold."""
+
+    def reached_at_shape(self, method: str, shape: str) -> Collection[Rule]:
+        """Of the app's route that has this path, with `{}` for each placeholder."""
 
 
 NO_PLAN = Plan((), (), (), None, False)
@@ -66,8 +87,14 @@ class _Node:
 
 class Router:
     def __init__(
-        self, routes: Sequence[Route], limits: Sequence[Limit | Capacity], jobs_path: Pattern
+        self,
+        routes: Sequence[Route],
+        limits: Sequence[Limit | Capacity],
+        jobs_path: Pattern,
+        marked: MarkedRules | None = None,
     ) -> None:
+        self._marked = marked
+        self._of_marks: frozenset[object] = frozenset(marked.rules if marked else ())
         self._entries = [_Entry(jobs_path, None), *(_Entry(it.pattern, it) for it in routes)]
         self._everywhere = [it for it in limits if isinstance(it, Limit) and not it.on]
         for limit in limits:
@@ -89,9 +116,44 @@ class Router:
             if plan is _UNKNOWN:
                 plan = self._make_plan(*matches)
                 _remember(self._by_matches, matches, plan)
+            if plan is not None and plan.has_marks:
+                plan = self._confirm(plan, method, path)
+                # A converter of the app's own may answer otherwise next time.
+                if any(self._is_loose(number) for number in matches[1]):
+                    return plan
             if len(path) <= _LONGEST_CACHED_PATH:
                 _remember(self._by_path, (method, path), plan)
         return plan
+
+    def plan_with(self, method: str, path: str, reached: Collection[Rule]) -> Plan | None:
+        """The plan where, of the marked rules, only `reached` hold."""
+        numbers = tuple(
+            number
+            for number in self._match_readings(path)
+            if (owner := self._entries[number].owner) not in self._of_marks or owner in reached
+        )
+        plan = self._by_matches.get((method, numbers), _UNKNOWN)
+        if plan is _UNKNOWN:
+            plan = self._make_plan(method, numbers)
+            _remember(self._by_matches, (method, numbers), plan)
+        return plan
+
+    def _confirm(self, likely: Plan, method: str, path: str) -> Plan | None:
+        marked = self._marked
+        assert marked is not None
+        if (reached := marked.reached_at(method, path)) is not None:
+            return self.plan_with(method, path, reached)
+
+        async def settle(request: Request) -> Plan:
+            if (reached := await marked.reached_by(request)) is None:
+                return likely
+            return self.plan_with(method, path, reached) or NO_PLAN
+
+        return replace(likely, settle=settle)
+
+    def _is_loose(self, number: int) -> bool:
+        entry = self._entries[number]
+        return entry.pattern.open_ended and entry.owner in self._of_marks
 
     def _insert(self, pattern: Pattern, number: int) -> None:
         node = self._root
@@ -137,7 +199,8 @@ class Router:
         breadths = dict.fromkeys(self._everywhere, -1)
         for pattern, limit, exempts in entries:
             if isinstance(limit, Limit) and not exempts:
-                breadth = len(pattern.segments) if pattern.open_ended else _EXACT
+                is_broad = pattern.open_ended and limit not in self._of_marks
+                breadth = len(pattern.segments) if is_broad else _EXACT
                 breadths[limit] = max(breadth, breadths.get(limit, -1))
         exempt = {entry.owner for entry in entries if entry.exempts}
         ranked = sorted(
@@ -154,6 +217,7 @@ class Router:
         is_jobs_api = any(entry.owner is None for entry in entries)
         pools = {it.owner.name: it.owner for it in entries if isinstance(it.owner, Capacity)}
         routes = [entry.owner for entry in entries if isinstance(entry.owner, Route)]
+        routes = [it for it in routes if it in self._of_marks] or routes
         if not (limits or pools or routes or is_jobs_api):
             return None
         return Plan(
@@ -162,6 +226,7 @@ class Router:
             pools=() if is_jobs_api else tuple(pools[name] for name in sorted(pools)),
             route=None if is_jobs_api else max(routes, key=_specificity, default=None),
             is_jobs_api=is_jobs_api,
+            has_marks=any(entry.owner in self._of_marks for entry in entries),
         )
 
 

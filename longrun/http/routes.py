@@ -1,5 +1,6 @@
 """The routes whose requests run as jobs."""
 
+import copy
 import json
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from longrun.core import checks
 from longrun.core.errors import ConfigError
 from longrun.core.outcome import Answer, InBlob
-from longrun.core.patterns import parse_pattern
+from longrun.core.patterns import Pattern, parse_pattern
 from longrun.core.policy import Kind
 from longrun.http.identity import HEADER_NAME, is_async
 from longrun.http.request import Headers
@@ -59,6 +60,7 @@ class Route:
     ) -> None:
         self.pattern = parse_pattern(pattern)
         self.name = str(self.pattern)
+        self.example = self.pattern.example()  # A path, or a template, to which it applies.
         if kind is not None and not isinstance(kind, Kind):
             raise ConfigError(f"kind must be a Kind, such as Kind('export'), not {kind!r}")
         self.kind = kind or Kind(" ".join(pattern.split()))
@@ -72,6 +74,13 @@ class Route:
         self.require_key = checks.flag("require_key", require_key)
         self.join = checks.flag("join", join)
         self.vary = _header_names(vary)
+
+    def placed(self, pattern: Pattern, name: str, example: str, kind: Kind | None) -> "Route":
+        """The same route on another pattern."""
+        route = copy.copy(self)
+        route.pattern, route.name, route.example = pattern, name, example
+        route.kind = kind or Kind(name)
+        return route
 
     def __repr__(self) -> str:
         return f"<Route {self.name} of kind {self.kind.name!r}>"

@@ -1,5 +1,6 @@
 """`Longrun`: a service's whole policy, which an adapter applies to an app."""
 
+import copy
 import re
 from collections.abc import Iterable
 from typing import Any, Unpack
@@ -16,18 +17,20 @@ from longrun.http.addresses import Proxies
 from longrun.http.flow import Flow
 from longrun.http.identity import Identifier, Identify
 from longrun.http.job_replies import JobReplies
-from longrun.http.router import Router
+from longrun.http.marks import warn_at_exit_if_unused
+from longrun.http.router import Plan
 from longrun.http.routes import Route
+from longrun.http.rules import Rules
 from longrun.http.settings import (
     HttpSettings,
     Wait,
     check_header_prefix,
     check_jobs_path,
-    distinct_limits,
-    distinct_routes,
 )
 from longrun.runtime.loops import current_runtime
 from longrun.runtime.threads import THREADS, run_blocking
+from longrun.standalone.borrowed import BorrowedAsyncJobs, BorrowedJobs
+from longrun.standalone.services import AsyncJobs, Jobs
 from longrun.stores.protocol import Store
 from longrun.stores.split import SplitStore
 from longrun.stores.urls import open_store
@@ -39,7 +42,7 @@ class Longrun:
     Args:
         store: A URL such as "sqlite:///longrun.db", or a store object.
         identify: Gives a request's `Caller`, or `None` for a stranger.
-        routes: The routes whose requests run as jobs.
+        routes: The routes whose requests run as jobs, beside those marked with `as_job`.
         limits: Rate limits and shared pools, in any order.
         limit_store: Another store for `limits`. By default they are counted in `store`.
         jobs_path: Where jobs are polled. This path and all below it are longrun's.
@@ -55,6 +58,10 @@ class Longrun:
         key_pattern: A regular expression that every idempotency key must match in full.
         check_routes: Whether to refuse a pattern that matches none of the app's routes.
         **job_settings: See `JobSettings`.
+
+    Attributes:
+        jobs: A `Jobs` on the same store and namespace. It needs no closing.
+        async_jobs: An `AsyncJobs`, likewise.
     """
 
     def __init__(
@@ -83,9 +90,8 @@ class Longrun:
         self.identify = identify
         keys = compile_key_pattern(key_pattern)
         self.key_pattern = None if keys is None else keys.pattern
-        self.routes = distinct_routes(routes, own_paths)
+        self._declared = Rules(routes, limits, own_paths)
         self.check_routes = checks.flag("check_routes", check_routes)
-        self.limits = distinct_limits(limits)
         self.jobs_path = "/" + "/".join(own_paths.segments)
         self.header_prefix = check_header_prefix(header_prefix)
         self.retry_after = checks.whole_seconds("retry_after", retry_after)
@@ -98,7 +104,7 @@ class Longrun:
 
         # A store step may follow the longest wait, and must still leave time to answer.
         patience = min(3.0, max(self.deadline - max(self.wait, self.poll_wait), self.deadline / 4))
-        settings = HttpSettings(
+        self._settings = HttpSettings(
             longest,
             longest_poll,
             self.deadline,
@@ -109,20 +115,20 @@ class Longrun:
         )
         if limit_store is not None:
             store = SplitStore(open_store(store), _open_limit_store(limit_store))
-        engine = self._engine = Engine(store, Settings(patience, **job_settings))
-        identifier = Identifier(identify, engine.clock.waits, self.deadline)
-        replies = JobReplies(
-            engine, self.jobs_path, self.header_prefix, self.retry_after, self.routes
-        )
-        self._flow = Flow(engine, settings, identifier, replies)
-        self._router = Router(self.routes, self.limits, own_paths)
+        self._job_settings = Settings(patience, **job_settings)
+        self._advice: dict[str, str | None] = {}
         proxies = self._proxies = Proxies(trusted_proxies, proxy_header)
         self._hosts: WeakSet[Any] = WeakSet()  # One for each app that it wraps.
+        self._fixed_rules: list[Rules] | None = None
+        self.jobs: Jobs = BorrowedJobs()
+        self.async_jobs: AsyncJobs = BorrowedAsyncJobs()
+        self._use(Engine(store, self._job_settings))
+        warn_at_exit_if_unused()
         # `Longrun(another_store, **arguments)` is the same policy on one store, for a simulation.
         self._arguments: dict[str, Any] = {
             "identify": identify,
-            "routes": self.routes,
-            "limits": self.limits,
+            "routes": self._declared.routes,
+            "limits": self._declared.limits,
             "jobs_path": jobs_path,
             "header_prefix": header_prefix,
             "wait": wait,
@@ -137,6 +143,17 @@ class Longrun:
             "check_routes": check_routes,
             **job_settings,
         }
+
+    @property
+    def routes(self) -> tuple[Route, ...]:
+        """The job routes, with those that its apps have marked."""
+        return tuple({it.name: it for rules in self._rules() for it in rules.routes}.values())
+
+    @property
+    def limits(self) -> tuple[Limit | Capacity, ...]:
+        """The limits and pools, with those that its apps have marked."""
+        found = (it for rules in self._rules() for it in rules.limits[len(self._declared.limits) :])
+        return (*self._declared.limits, *{(it.name, it.on): it for it in found}.values())
 
     @property
     def expose_headers(self) -> list[str]:
@@ -157,7 +174,7 @@ class Longrun:
         self, method: str, path: str
     ) -> tuple[Route | None, tuple[Limit | Capacity, ...]]:
         """The job route of a request, if it has one, and its limits and pools in order."""
-        plan = self._router.plan(method.upper(), path)
+        plan = self._describe(method.upper(), path)
         return (plan.route, (*plan.limits, *plan.pools)) if plan else (None, ())
 
     def start(self) -> None:
@@ -171,6 +188,29 @@ class Longrun:
     async def aclose(self) -> None:
         """`close`, for the event loop on which the jobs run."""
         await self._engine.close(current_runtime())
+
+    def _use(self, engine: Engine) -> None:
+        identifier = Identifier(self.identify, engine.clock.waits, self.deadline)
+        replies = JobReplies(
+            engine, self.jobs_path, self.header_prefix, self.retry_after, self._advice
+        )
+        self._engine, self._flow = engine, Flow(engine, self._settings, identifier, replies)
+        for user in (self.jobs, self.async_jobs, *self._hosts):
+            user._use(engine)
+
+    def _rules(self) -> list[Rules]:
+        """Each app's. An app that has not started may still gain routes, so it is read anew."""
+        return self._fixed_rules or [host.rules() for host in self._hosts] or [self._declared]
+
+    def _as_it_stands(self) -> "Longrun":
+        """A copy that reads no app again, for those who ask many questions."""
+        fixed = copy.copy(self)
+        fixed._fixed_rules = self._rules()
+        return fixed
+
+    def _describe(self, method: str, path: str) -> Plan | None:
+        plans = [rules.describe(method, path) for rules in self._rules()]
+        return next((it for it in plans if it and it.has_marks), plans[0])
 
 
 def _open_limit_store(given: str | Store) -> Store:

@@ -76,12 +76,12 @@ def check_header_prefix(prefix: object) -> str:
 
 def distinct_routes(given: Iterable[Route], jobs_path: Pattern) -> tuple[Route, ...]:
     routes = _all_of("routes", given, Route, "Route('POST /exports')")
-    patterns: set[Pattern] = set()
+    names: set[str] = set()
     kinds: dict[str, Kind] = {}
     for route in routes:
-        if route.pattern in patterns:
-            raise ConfigError(f"routes has '{route.name}' twice: keep one")
-        patterns.add(route.pattern)
+        if route.name in names:
+            raise ConfigError(f"routes has '{route.name}' twice, or beside its as_job: keep one")
+        names.add(route.name)
         if route.pattern.segments[: len(jobs_path.segments)] == jobs_path.segments:
             raise ConfigError(
                 f"the route '{route.name}' lies under jobs_path, which is longrun's: "

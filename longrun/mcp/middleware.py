@@ -58,7 +58,6 @@ class McpMiddleware:
             raise ConfigError(f"path must be a path such as '/mcp', not {path!r}")
         self.app = app
         self._path = path.rstrip("/")
-        self._longrun = longrun
         own_paths = (self._path, f"{self._path}/tools/*")
         self._gate = LongrunMiddleware(app, longrun, own_paths=own_paths)
         self._most_bytes = max(
@@ -79,7 +78,7 @@ class McpMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and REPLAN not in scope and self._is_endpoint(scope):
             relay = Relay(
-                self._front(scope), self._longrun, scope, self._path, self._most_bytes, self._wait
+                self._front(scope), self._gate, scope, self._path, self._most_bytes, self._wait
             )
             await relay.admit(partial(self._gate, app=self._serve_message), receive, send)
         else:

@@ -6,13 +6,12 @@ from urllib.parse import quote
 from mcp.server import ServerRequestContext
 from msgspec.structs import replace
 
-from longrun.asgi.middleware import REPLAN
+from longrun.asgi.middleware import REPLAN, LongrunMiddleware
 from longrun.asgi.types import App, Message, Receive, Scope, Send
 from longrun.core.policy import Limit
 from longrun.core.stored_job import Snapshot
 from longrun.http.request import Headers, Request
 from longrun.http.router import NO_PLAN, Plan
-from longrun.http.service import Longrun
 from longrun.mcp.exchange import Reply, scope_for
 from longrun.mcp.patience import POLL, WORTH_HOLDING, Patience, announced_method
 from longrun.mcp.tool import RouteCall
@@ -25,6 +24,7 @@ class Relay:
 
     Args:
         front: Where a request enters the app, which leads to `McpMiddleware`.
+        gate: Applies longrun there.
         endpoint: The path that the MCP request came to.
         wait: The longest that it is held.
     """
@@ -35,7 +35,7 @@ class Relay:
     def __init__(
         self,
         front: App,
-        longrun: Longrun,
+        gate: LongrunMiddleware,
         scope: Scope,
         endpoint: str,
         most_bytes: int,
@@ -43,7 +43,8 @@ class Relay:
     ) -> None:
         self.patience = Patience(wait)
         self._front = front
-        self._longrun = longrun
+        self._longrun = gate.longrun
+        self._host = gate._host
         self._scope = scope
         self._endpoint = endpoint
         self._most_bytes = most_bytes
@@ -57,7 +58,7 @@ class Relay:
             if method == POLL:
                 plan = self._plan("GET", self.job_call("GET", "0" * 32).path)
             self._message, self._counted = request, plan.limits
-            return replace(plan, route=None, is_jobs_api=False)
+            return replace(plan, route=None, is_jobs_api=False, settle=None)
 
         async def send_unless_held(message: Message) -> None:
             nonlocal tries_again
@@ -106,7 +107,7 @@ class Relay:
         return reply.headers.get(f"{self._longrun.header_prefix}Job-Status")
 
     def _plan(self, method: str, path: str) -> Plan:
-        return self._longrun._router.plan(method, path) or NO_PLAN
+        return self._host.plan(method, path) or NO_PLAN
 
     async def _send(
         self, call: RouteCall, limits: tuple[Limit, ...], wait: int, key: str | None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import mcp_types as types
@@ -10,6 +11,7 @@ from mcp.server import ServerRequestContext
 
 from longrun.core.errors import ConfigError, InvalidKey
 from longrun.core.idempotency import KEY_RULE, parse_key
+from longrun.http.routes import Route
 from longrun.http.service import Longrun
 from longrun.mcp.progress import STEP_SECONDS, follow, wants_progress
 from longrun.mcp.relay import relay_of
@@ -39,16 +41,27 @@ class Toolbox:
             arguments={"type": "object", "properties": {"jobId": _JOB_ID}},
         )
         self._tools: dict[str, Tool] = {}
-        self._listed: dict[str, types.Tool] = {}
         for tool in (*tools, self._get_job):
             if not isinstance(tool, Tool):
                 raise ConfigError(f"tools must be a list of Tool(...), but it has {tool!r}")
             if self._tools.setdefault(tool.name, tool) is not tool:
                 raise ConfigError(f"there are two tools named '{tool.name}': rename yours")
-            self._listed[tool.name] = self._listing(tool)
+        self._list(self._find_routes())  # So that a mistake shows now.
+
+    @cached_property
+    def _routes(self) -> dict[str, Route | None]:
+        """Found at the first call, since an app may gain marked routes until it starts."""
+        return self._find_routes()
+
+    def _find_routes(self) -> dict[str, Route | None]:
+        applies_to = self._longrun._as_it_stands().applies_to
+        return {name: applies_to(it.method, it.path)[0] for name, it in self._tools.items()}
+
+    def _list(self, routes: dict[str, Route | None]) -> list[types.Tool]:
+        return [self._listing(tool, routes[name]) for name, tool in self._tools.items()]
 
     async def list_tools(self, *_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(self._listed.values()))
+        return types.ListToolsResult(tools=self._list(self._routes))
 
     async def call_tool(
         self, ctx: ServerRequestContext[Any, Any], params: types.CallToolRequestParams
@@ -58,7 +71,8 @@ class Toolbox:
             message = f"There is no tool {params.name!r}. There are: {', '.join(self._tools)}."
             raise MCPError(types.INVALID_PARAMS, message)
         arguments = dict(params.arguments or {})
-        own = {name: arguments.pop(name, None) for name in self._own_arguments(tool)}
+        names = self._own_arguments(tool, self._routes[tool.name])
+        own = {name: arguments.pop(name, None) for name in names}
         may_be_task = tool is not self._get_job and takes_tasks(ctx)
         usual_wait = 0 if tool is self._get_job else STEP_SECONDS if may_be_task else math.inf
         try:
@@ -87,7 +101,7 @@ class Toolbox:
         is_poll = tool is self._get_job
         return min(self._wait, self._longrun.poll_wait if is_poll else self._longrun.wait)
 
-    def _own_arguments(self, tool: Tool) -> dict[str, Any]:
+    def _own_arguments(self, tool: Tool, route: Route | None) -> dict[str, Any]:
         """The arguments that are for longrun, and not for the route."""
         most = f"{self._longest_wait(tool):g}"
         wait = {
@@ -97,15 +111,13 @@ class Toolbox:
         }
         if tool is self._get_job:
             return {"wait": wait}
-        route, _ = self._longrun.applies_to(tool.method, tool.path)
         return {"idempotency_key": _KEY, "wait": wait} if route else {}
 
-    def _listing(self, tool: Tool) -> types.Tool:
-        own, schema = self._own_arguments(tool), dict(tool.schema)
+    def _listing(self, tool: Tool, route: Route | None) -> types.Tool:
+        own, schema = self._own_arguments(tool, route), dict(tool.schema)
         for name in own.keys() & schema["properties"].keys():
             raise ConfigError(f"the argument '{name}' of the tool '{tool.name}' is longrun's own")
         schema["properties"] = {**schema["properties"], **own}
-        route, _ = self._longrun.applies_to(tool.method, tool.path)
         if route and route.require_key:
             schema["required"] = [*schema["required"], "idempotency_key"]
         only_reads = tool.method in ("GET", "HEAD")

@@ -36,6 +36,7 @@ def describe(spec: Mapping[str, Any], lr: Longrun) -> dict[str, Any]:
 
 
 def _describe(document: Document, longrun: Longrun) -> Json:
+    longrun = longrun._as_it_stands()
     base = _base_path(document, longrun)
     add_components(document)
     jobs = [
@@ -90,7 +91,8 @@ def _policy_of(
 ) -> tuple[Route | None, list[Limit | Capacity]]:
     """What applies to some path of a template: '/reports/{name}' covers '/reports/annual'."""
     segments, paths = split_path(template), {template: None}
-    patterns = chain((it.pattern for it in longrun.routes), *(it.on for it in longrun.limits))
+    declared = longrun._declared  # A mark holds on its own operation, and on no broader one.
+    patterns = chain((it.pattern for it in declared.routes), *(it.on for it in declared.limits))
     for pattern in patterns:
         filled = list(map(_narrowed, segments, pattern.segments))
         path = "/" + "/".join(filled + segments[len(filled) :])

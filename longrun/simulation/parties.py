@@ -8,11 +8,10 @@ from longrun.simulation.scenario import Traffic
 def targets_of(traffic: Traffic, policy: Longrun) -> list[Target]:
     routes = [Route(it) for it in traffic.to] or policy.routes
     targets = []
-    for pattern in (route.pattern for route in routes):
+    for pattern, path in ((route.pattern, route.example) for route in routes):
         method = pattern.method or "POST"
         if method == "HEAD":  # Its answer has no body, so a client could not tell errors apart.
             continue
-        path = pattern.example()
         route, limits = policy.applies_to(method, path)
         if route is None and not limits:
             known = ", ".join(f"'{it.name}'" for it in policy.routes) or "none"

@@ -19,8 +19,11 @@ Account = str | int
 
 class JobService:
     def __init__(self, store: str | Store, **settings: Unpack[JobSettings]) -> None:
-        self._engine = Engine(store, Settings(**settings))
-        self._flow = CallFlow(self._engine)
+        self._use(Engine(store, Settings(**settings)))
+
+    def _use(self, engine: Engine) -> None:
+        self._engine = engine
+        self._flow = CallFlow(engine)
 
 
 class Jobs(JobService):

@@ -94,7 +94,8 @@ class VirtualWorker(Process):
         own = {"identify": identify, "clock": self.clock, "on_event": None}
         self._service = Longrun(store, **{**policy._arguments, **own})
         self._host = Host(self.serve, self._service)
-        self._host.prepare()
+        self._host.prepare(warn=False)
+        self._plan = policy._as_it_stands()._describe  # With the marks of its apps.
         self.grace = policy.grace
         self.max_jobs: int = policy._arguments.get("max_jobs", 1000)
 
@@ -106,7 +107,7 @@ class VirtualWorker(Process):
     async def serve(self, request: VirtualRequest) -> Answer:
         """Answer a request. Await it in a task of this worker."""
         host = self._host
-        plan = host.plan(request.method, request.path)
+        plan = self._plan(request.method, request.path)
         if plan is None:
             return await request.handler()
         request.runtime, request.site = self, host.site

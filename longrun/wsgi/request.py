@@ -103,6 +103,17 @@ class WsgiRequest(Request):
         self._received += len(piece)
         return piece, bool(piece) and not (declared and self._received >= int(declared[-30:]))
 
+    async def peek(self, most: int) -> bytes | None:
+        body, more = bytearray(), True
+        try:
+            while more and len(body) <= most:
+                piece, more = await self.receive()
+                body += piece
+        except EOFError:
+            more = True
+        self.native["wsgi.input"], self._received = io.BytesIO(body), 0
+        return None if more else bytes(body)
+
     async def ask_app(self, method: str, path: str, headers: list[Header]) -> list[Header]:
         environ = {key: it for key, it in self.native.items() if not key.startswith(_OF_THE_CALLER)}
         environ |= {environ_key(name): value.decode("latin-1") for name, value in headers}

@@ -1,0 +1,96 @@
+"""longrun for Flask: `install`, and callers by Flask-Login."""
+
+import io
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+from flask import Flask, session
+
+from longrun import Caller, ConfigError, Longrun, Request
+from longrun.core.caller import digest
+from longrun.frameworks.layers import layers_of
+from longrun.http.identity import Identify, UserAccounts
+from longrun.http.refusals import TurnedAway
+from longrun.wsgi import LongrunMiddleware
+from longrun.wsgi.request import as_bytes
+
+__all__ = ["install", "login_user"]
+
+
+def install(app: Flask, lr: Longrun) -> None:
+    """Put longrun in an app. Routes, extensions and middleware may be added before or after.
+
+    Flask's own hooks run inside longrun. WSGI middleware, such as `ProxyFix`, stays outside.
+    """
+    if not isinstance(app, Flask):
+        raise ConfigError(f"app must be a Flask app, not a {type(app).__name__}")
+    layers = layers_of(app.wsgi_app)
+    if any(isinstance(it, LongrunMiddleware) for it in layers):
+        raise ConfigError("this app has longrun already: keep one install(app, lr)")
+    # Behind a closure, the outermost place is the only one in reach.
+    holder, name = app, "wsgi_app"
+    for layer in layers:
+        for attribute, inner in getattr(layer, "__dict__", {}).items():
+            if layer is not app and getattr(inner, "__func__", None) is type(app).wsgi_app:
+                holder, name = (layer, attribute) if inner.__self__ is app else (holder, name)
+    inner = getattr(holder, name)
+    setattr(holder, name, LongrunMiddleware(inner if app in layers else _Inside(inner, app), lr))
+
+
+class _Inside:
+    """Shows longrun the app, where a closure hides it."""
+
+    __name__ = "wsgi_app"
+
+    def __init__(self, wsgi_app: Any, app: Flask) -> None:
+        self._wsgi_app = wsgi_app
+        self.app = app
+
+    def __call__(self, environ: Any, start_response: Any) -> Any:
+        return self._wsgi_app(environ, start_response)
+
+
+def login_user(account: Callable[[Any], Any] | None = None, *, shared: bool = False) -> Identify:
+    """Know callers as Flask-Login's `current_user` does. Others get what `login_required` gives.
+
+    The app's `before_request` functions run first, as for a `GET` of the same path.
+
+    Args:
+        account: Gives a user's account, such as `lambda user: user.team_id`, or `None` to turn the
+            user away. By default it is the user's `get_id()`.
+        shared: Whether an account's jobs and keys are open to all its users.
+    """
+    if find_spec("flask_login") is None:
+        raise ConfigError("login_user needs Flask-Login: pip install flask-login")
+    return _LoginUser(UserAccounts("login_user", account, shared))
+
+
+class _LoginUser:
+    challenge = "Session"
+
+    def __init__(self, accounts: UserAccounts) -> None:
+        self._accounts = accounts
+
+    def __call__(self, request: Request) -> Caller | None:
+        from flask_login import current_user
+
+        app: Any = next((it for it in layers_of(request.site.app) if isinstance(it, Flask)), None)
+        if not hasattr(app, "login_manager") or "wsgi.version" not in request.native:
+            raise ConfigError(
+                "login_user needs a Flask app with a LoginManager, and install(app, lr)"
+            )
+        # The body is the view's to read, and so the CSRF token in it is the view's to check.
+        bodiless = {"REQUEST_METHOD": "GET", "CONTENT_LENGTH": "0", "wsgi.input": io.BytesIO()}
+        environ = {**request.native, **bodiless, "HTTP_ACCEPT_ENCODING": "identity"}
+        with app.app_context(), app.request_context(environ):
+            try:
+                answer = app.preprocess_request()
+                if answer is None and current_user.is_authenticated:
+                    state = digest(repr(sorted(session.items())))
+                    return self._accounts.caller_of(current_user, current_user.get_id(), state)
+                answer = app.login_manager.unauthorized() if answer is None else answer
+            except Exception as error:
+                answer = app.handle_user_exception(error)
+            response = app.process_response(app.make_response(answer))
+            raise TurnedAway(response.status_code, as_bytes(response.headers), response.get_data())
