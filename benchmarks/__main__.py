@@ -18,7 +18,7 @@ from benchmarks.harness.turns import Row
 GROUPS = {
     "peers": ["decisions", "limited_requests", "keyed_requests", "jobs"],
     "sockets": ["wrk"],
-    "reach": ["overheads", "waiting", "memory", "following", "simulation"],
+    "reach": ["overheads", "marked", "waiting", "memory", "following", "simulation"],
     "breadth": ["calls", "endpoints", "bodies", "scale", "interfaces", "expiry"],
     "soak": ["levels"],
 }

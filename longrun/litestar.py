@@ -14,7 +14,6 @@ from longrun import ConfigError, Longrun, current_job
 from longrun.asgi import LongrunMiddleware
 from longrun.frameworks.litestar import PROBE_PATH
 from longrun.frameworks.probe import PROBE
-from longrun.http.identity import is_instant
 
 __all__ = ["install"]
 
@@ -30,7 +29,7 @@ def install(app: Litestar, lr: Longrun) -> None:
         raise ConfigError("this app has longrun already: keep one install(app, lr)")
     gate = LongrunMiddleware(_Inside(app), lr)
     serve = gate if app.compression_config is None else _compressing(gate, app.compression_config)
-    if (app.middleware or app.guards) and not is_instant(lr.identify):
+    if app.middleware or app.guards:
         app.register(asgi(PROBE_PATH, copy_scope=False)(_inner_end))
     _mend_sync_streams(app)
 
@@ -39,7 +38,9 @@ def install(app: Litestar, lr: Longrun) -> None:
     class Installed(type(app)):  # type: ignore[misc]
         __slots__ = ()
         longrun = lr
-        __call__ = staticmethod(serve.__call__)
+
+        async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+            await serve(scope, receive, send)
 
     app.__class__ = Installed
 

@@ -40,7 +40,9 @@ def install(app: Starlette, lr: Longrun) -> None:
             raise ConfigError("install(app, lr) takes the place of LongrunMiddleware: remove that")
         listed[:] = [it for it in listed if it is not own] if gates else listed
         gate = gates[0] if gates else own
-        outside = [it for it in listed if _stays_outside(it)]
+        # What the app has put outside `McpMiddleware` may guard its endpoint.
+        guards = listed[: listed.index(gate)] if gates else []
+        outside = [it for it in listed if it in guards or _stays_outside(it)]
         inside = [it for it in listed if it is not gate and it not in outside]
         app.user_middleware = [*outside, gate, *_with_ends(inside)]
         try:

@@ -15,10 +15,12 @@ from django.core.exceptions import DisallowedHost
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.wsgi import WSGIRequest
 from django.http import parse_cookie
+from django.utils import translation
 from django.utils.http import is_same_domain
 
 from longrun import Caller, ConfigError, Request
 from longrun.core.caller import digest
+from longrun.frameworks.django_urls import language_of
 from longrun.http.identity import UserAccounts
 
 logger = logging.getLogger("longrun")
@@ -75,7 +77,9 @@ class _DrfUser:
         as_django.user, as_django.session, state = _session_of(request)
         # The view checks the CSRF token, which may be in the body. A forger has no session here.
         as_django.csrf_processing_done = True
-        user = authenticate(request, as_django)
+        # Or a refusal would be in the language of this thread's last request.
+        with translation.override(language_of(as_django)):
+            user = authenticate(request, as_django)
         return self._accounts.caller_of(user, user.pk, state)
 
 

@@ -27,11 +27,20 @@ _END = re.compile(r"(/\?)?(\$|\\Z)")
 _INNERMOST_GROUP = re.compile(r"\\.|\[[^]]*\]|\([^()\\[]*\)")
 
 
+def language_of(request: Any) -> str:
+    chosen = _has_locale_middleware() and translation.get_language_from_request(request, True)
+    return str(chosen or settings.LANGUAGE_CODE)
+
+
+def _has_locale_middleware() -> bool:
+    return any("locale" in it.lower() for it in settings.MIDDLEWARE)
+
+
 def _languages() -> list[str]:
     is_prefixed = (
         isinstance(it.pattern, LocalePrefixPattern) for it in get_resolver().url_patterns
     )
-    if any("locale" in it.lower() for it in settings.MIDDLEWARE) or any(is_prefixed):
+    if _has_locale_middleware() or any(is_prefixed):
         return [settings.LANGUAGE_CODE, *(code for code, _ in settings.LANGUAGES)]
     return [settings.LANGUAGE_CODE]
 

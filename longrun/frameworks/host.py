@@ -26,6 +26,10 @@ _NEEDS_SHARED_STORE = (
     "twice and each would count its own limits: use a store such as 'sqlite:///longrun.db', as "
     "limit_store too if that is set, or one worker"
 )
+_ONLY_ONE = (
+    "this app has longrun twice, so each mark would hold twice: keep one install or middleware. "
+    "Beside install, McpMiddleware goes in app.add_middleware"
+)
 
 
 class Host:
@@ -81,6 +85,8 @@ class Host:
                 others=[framework_of(host._app) for host in longrun._hosts if host is not self],
             )
         rules = self._rules = rules_of(framework, longrun._declared)
+        if framework.has_longrun and rules is not longrun._declared:
+            raise ConfigError(_ONLY_ONE)
         self.plan = rules.router.plan
         self.cors = Cors(rules.routes, longrun.jobs_path, longrun.expose_headers)
         longrun._advice.update({it.name: it.expired_message for it in rules.routes})

@@ -9,6 +9,7 @@ _INNER = ("__self__", "app", "application", "inner", "wsgi_application", "__wrap
 _MOST_LAYERS = 64
 # Starlette's `BaseHTTPMiddleware` ends a broken stream as if it were whole, and only then raises.
 _RELAY = "starlette.middleware.base"
+_OURS = ("longrun.asgi", "longrun.mcp", "longrun.wsgi")
 
 
 def layers_of(app: Any) -> list[Any]:
@@ -29,6 +30,10 @@ def classes_of(layers: Iterable[Any]) -> list[Any]:
 def may_end_broken_streams(middleware: Iterable[Any]) -> bool:
     """`middleware` holds classes, or functions, which may make or call anything."""
     return any(not inspect.isclass(it) or it is FunctionType or is_relay(it) for it in middleware)
+
+
+def has_longrun(middleware: Iterable[Any]) -> bool:
+    return any(str(getattr(it, "__module__", "")).startswith(_OURS) for it in middleware)
 
 
 def is_relay(middleware: type) -> bool:

@@ -1,7 +1,6 @@
 """Litestar."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
 from litestar import Litestar
@@ -25,6 +24,7 @@ class Adapter(Routed):
     def __init__(self, outside: Sequence[Any], app: Litestar, scope: Mapping[str, Any]) -> None:
         super().__init__(layers.classes_of(outside))
         self.answers_preflights = app.cors_config is not None
+        self.has_probe = any(it.path == PROBE_PATH for it in app.routes)
         self._app = app
         self._entry = outside[0] if outside else app
 
@@ -35,8 +35,7 @@ class Adapter(Routed):
         if not isinstance(handler, HTTPRouteHandler):
             return [handler.fn]
         function = getattr(handler.fn, "func", handler.fn)  # It wraps one that runs on a thread.
-        is_own = method != "OPTIONS"  # Litestar answers that for a controller.
-        return [function, *(type(it) for it in handler.ownership_layers[::-1] if is_own)]
+        return [function, type(getattr(function, "__self__", None))]  # Its controller.
 
     def parts_at(self, method: str, path: str) -> list[Any]:
         route: Any = self._app.asgi_router.handle_routing
@@ -46,15 +45,11 @@ class Adapter(Routed):
             return []
 
     async def around_identify(self, request: Any, ask: Callable[[], Awaitable[T]]) -> T:
-        if not self._has_probe:
+        if not self.has_probe:
             return await ask()
         path = request.mount() + PROBE_PATH
         own = {"method": "GET", "path": path, "raw_path": path.encode()}
         return await ask_inside(self._entry, request, ask, own)
-
-    @cached_property
-    def _has_probe(self) -> bool:
-        return any(it.path == PROBE_PATH for it in self._app.routes)
 
     def path_below(self, mount: str, path: str) -> str:
         """Litestar routes on what follows the prefix, wherever in the path it stands."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from longrun.core.patterns import ANY_SEGMENT, Pattern, split_path
-from longrun.frameworks.layers import may_end_broken_streams
+from longrun.frameworks.layers import has_longrun, may_end_broken_streams
 from longrun.http.framework import UNUSED_METHOD, AppRoute, Framework
 
 ANYTHING = "{rest:path}"
@@ -63,6 +63,7 @@ class Routed(Framework, ABC):
 
     def __init__(self, middleware: Sequence[Any]) -> None:
         self._is_honest = not may_end_broken_streams(middleware)
+        self.has_longrun = has_longrun(middleware)
         self._routes: list[AppRoute] | None = None
 
     @abstractmethod

@@ -40,8 +40,8 @@ class OuterEnd:
         self.app = inner  # So that no closure among them hides the router.
         self.between = between
 
-    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        await self.entry(scope, receive, send)
+    def __call__(self, scope: Any, receive: Any, send: Any) -> Any:
+        return self.entry(scope, receive, send)
 
 
 class InnerEnd:
@@ -77,13 +77,14 @@ class Adapter(Routed):
         # A whole app has its own error page inside longrun already.
         self._owner = None if isinstance(app, Starlette) else scope.get("app")
         self._entry = ends and ends.entry
+        self.has_probe = ends is not None
 
     def find_routes(self) -> list[AppRoute]:
         routes = list(_routes_of(self._router))
         # A mounted app may have the same `Longrun`, whose patterns then begin at that mount.
         for _, route in _walk(self._root):
             middleware, router = _open(route.app) if _is(route, Mount, Host) else ([], None)
-            if router and _has_longrun(middleware):
+            if router and layers.has_longrun(middleware):
                 routes += [it._replace(handler=None) for it in _routes_of(router)]
         return routes
 
@@ -204,7 +205,7 @@ def _endpoint_in(router: Any, scope: dict[str, Any]) -> Any:
             if not _is(route, Mount, Host):
                 return more.get("endpoint")
             middleware, inner = _open(route.app)
-            if _has_longrun(middleware):
+            if layers.has_longrun(middleware):
                 return None
             return _endpoint_in(inner, {**scope, **more}) if inner else route.app
     return None
@@ -243,10 +244,6 @@ def _fallbacks(router: Any, prefix: str) -> Iterator[AppRoute]:
 
 def _is(route: Any, *kinds: type) -> bool:
     return isinstance(getattr(route, "original_route", route), kinds)
-
-
-def _has_longrun(middleware: list[Any]) -> bool:
-    return any(getattr(it, "__module__", "").startswith("longrun.") for it in middleware)
 
 
 def _is_function(endpoint: Any) -> bool:

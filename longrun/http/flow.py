@@ -86,7 +86,7 @@ class Flow:
                 slots = await self._engine.hold(request.runtime, pools) if pools else ()
                 return Passage(figures, slots, cors if is_foreign else None)
 
-            caller = await self._identifier.identify(request)
+            caller = await self._identifier.identify(request, is_for_a_job=True)
             if caller is None:
                 challenge = self._identifier.challenge
                 raise request.refusal or unknown_caller(request.identified, challenge)

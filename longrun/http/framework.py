@@ -36,6 +36,8 @@ def _may_equal(own: str, other: str) -> bool:
 
 class Framework:
     stops_by_hang_up = False  # Only `http.disconnect` cancels a handler.
+    has_longrun = False  # Another of longrun's middlewares stands further in.
+    has_probe = False  # `around_identify` goes through middleware, which may turn callers away.
     own_mount = ""  # A prefix that the app puts in place of the server's, as FastAPI may.
 
     def routes(self) -> list[AppRoute] | None:

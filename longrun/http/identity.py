@@ -201,12 +201,17 @@ class Identifier:
         self.is_instant = is_instant(_checked(identify))
         # Python calls a bound method faster than the object that has it.
         self._identify: Identify = identify.__call__ if self.is_instant else identify  # type: ignore[operator]
+        self._given = identify
         self.challenge = _challenge_of(identify)
 
-    async def identify(self, request: Request) -> Caller | None:
+    async def identify(self, request: Request, is_for_a_job: bool = False) -> Caller | None:
+        """For a limit, an instant answer will do. For a job, the app's middleware has a say too."""
+        is_instant = self.is_instant
+        if is_for_a_job and is_instant and request.site.framework.has_probe:
+            is_instant, request.caller, request.identified = False, None, None
         if request.identified is None:
             try:
-                found = self._identify(request) if self.is_instant else await self._ask(request)
+                found = self._identify(request) if is_instant else await self._ask(request)
                 if found is not None and not isinstance(found, Caller):
                     kind = type(found).__name__
                     raise TypeError(f"identify must return a Caller or None, not a {kind}")
@@ -220,7 +225,7 @@ class Identifier:
 
     async def _ask(self, request: Request) -> object:
         with request.runtime.until(self._timers, self._timers.now() + self._deadline):
-            ask = partial(_ask, self._identify, request, self._workers)
+            ask = partial(_ask, self._given, request, self._workers)
             return await request.site.framework.around_identify(request, ask)
 
 

@@ -46,22 +46,18 @@ class Toolbox:
                 raise ConfigError(f"tools must be a list of Tool(...), but it has {tool!r}")
             if self._tools.setdefault(tool.name, tool) is not tool:
                 raise ConfigError(f"there are two tools named '{tool.name}': rename yours")
-        self._list(self._find_routes())  # So that a mistake shows now.
+            plan = longrun._declared.describe(tool.method, tool.path)
+            self._listing(tool, plan.route if plan else None)  # So that a mistake shows now.
 
     @cached_property
     def _routes(self) -> dict[str, Route | None]:
         """Found at the first call, since an app may gain marked routes until it starts."""
-        return self._find_routes()
-
-    def _find_routes(self) -> dict[str, Route | None]:
         applies_to = self._longrun._as_it_stands().applies_to
         return {name: applies_to(it.method, it.path)[0] for name, it in self._tools.items()}
 
-    def _list(self, routes: dict[str, Route | None]) -> list[types.Tool]:
-        return [self._listing(tool, routes[name]) for name, tool in self._tools.items()]
-
     async def list_tools(self, *_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=self._list(self._routes))
+        listed = [self._listing(tool, self._routes[name]) for name, tool in self._tools.items()]
+        return types.ListToolsResult(tools=listed)
 
     async def call_tool(
         self, ctx: ServerRequestContext[Any, Any], params: types.CallToolRequestParams
