@@ -58,7 +58,7 @@ class _FromDependency:
     def __init__(
         self, depends: Any, account: Callable[[Any], Any], user: Callable[[Any], Any] | None
     ) -> None:
-        accounts = UserAccounts("from_dependency", account if user else None, shared=False)
+        accounts = UserAccounts("from_dependency", account if user else None, shared=user is None)
 
         # Not async, and before any `yield` is closed, since reading a user may ask a database.
         def endpoint(request: FastAPIRequest, found: Any = depends) -> Response:

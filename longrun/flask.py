@@ -63,7 +63,7 @@ def login_user(account: Callable[[Any], Any] | None = None, *, shared: bool = Fa
     """
     if find_spec("flask_login") is None:
         raise ConfigError("login_user needs Flask-Login: pip install flask-login")
-    return _LoginUser(UserAccounts("login_user", account, shared))
+    return _LoginUser(UserAccounts("login_user", account, shared or account is None))
 
 
 class _LoginUser:

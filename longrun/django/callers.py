@@ -52,7 +52,7 @@ def drf_user(
     """
     if find_spec("rest_framework") is None:
         raise ConfigError("drf_user needs Django REST framework: pip install djangorestframework")
-    return _DrfUser(UserAccounts("drf_user", account, shared))
+    return _DrfUser(UserAccounts("drf_user", account, shared or account is None))
 
 
 class _SessionUser:

@@ -124,7 +124,7 @@ class UserAccounts:
                 f"with the brackets; got a {type(account).__name__}"
             )
         self._account = account
-        self._is_private = not checks.flag("shared", shared) and account is not None
+        self._is_private = not checks.flag("shared", shared)
 
     def caller_of(self, user: Any, user_id: Any, state: str = "") -> Caller | None:
         account = user_id if self._account is None else self._account(user)

@@ -29,7 +29,8 @@ def test_with_djangos_runner(tmp_path):
 
 
 def test_with_pytest_django(tmp_path):
-    options = ["-o", "addopts=", "-p", "longrun.django.fixtures", "-p", "no:cacheprovider"]
+    plugins = ["-ppytest_django.plugin", "-plongrun.django.fixtures", "-pno:cacheprovider"]
+    options = ["-c", os.devnull, "--rootdir=.", "--disable-plugin-autoload", *plugins]
     code, said = run(tmp_path, "pytest", *options, "tests/native/shop/with_pytest.py")
     assert code == 0 and "4 passed" in said, said
     assert not [*tmp_path.iterdir()]
