@@ -52,8 +52,8 @@ class _Inside:
         self.app = app
         self._call: Any = type(app).__call__
 
-    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        await self._call(self.app, scope, receive, send)
+    def __call__(self, scope: Any, receive: Any, send: Any) -> Any:
+        return self._call(self.app, scope, receive, send)
 
 
 async def _inner_end(scope: Scope, receive: Receive, send: Send) -> None:

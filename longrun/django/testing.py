@@ -53,7 +53,14 @@ class _ThroughLongrun(django.test.SimpleTestCase):  # type: ignore[misc]
 
     def _begin(self, stack: ExitStack, lr: Longrun) -> None:
         stack.enter_context(isolated(lr))
-        reroute(self.client, lr)
+        if hasattr(self, "client"):  # A skipped test has none.
+            reroute(self.client, lr)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A `setUp` often makes a client of its own."""
+        if name == "client" and isinstance(value, django.test.Client):
+            through_longrun(value, self.longrun)
+        super().__setattr__(name, value)
 
 
 class TestCase(_ThroughLongrun, django.test.TestCase):  # type: ignore[misc]

@@ -32,10 +32,16 @@ class Marked:
         self.rules = [rule for rules in self._rules.values() for rule in rules]
 
     def reached_at(self, method: str, path: str) -> Collection[Rule] | None:
-        return self._rules_on(self._framework.parts_at(method, path))
+        try:
+            return self._rules_on(self._framework.parts_at(method, path))
+        except Exception:  # A converter may need more of a request. Its mark must not be escaped.
+            return self.rules
 
     async def reached_by(self, request: Request) -> Collection[Rule] | None:
-        return self._rules_on(await self._framework.parts_for(request))
+        try:
+            return self._rules_on(await self._framework.parts_for(request))
+        except Exception:  # As above, or the body came too slowly, which the flow then says.
+            return None
 
     def reached_at_shape(self, method: str, shape: str) -> Collection[Rule]:
         return [

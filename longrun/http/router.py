@@ -195,6 +195,8 @@ class Router:
     def _make_plan(self, method: str, matches: tuple[int, ...]) -> Plan | None:
         entries = [self._entries[number] for number in matches]
         entries = [entry for entry in entries if entry.pattern.takes(method)]
+        if is_jobs_api := any(entry.owner is None for entry in entries):  # No handler is reached.
+            entries = [entry for entry in entries if entry.owner not in self._of_marks]
 
         breadths = dict.fromkeys(self._everywhere, -1)
         for pattern, limit, exempts in entries:
@@ -214,7 +216,6 @@ class Router:
             for first, second in pairwise(limits)
         )
 
-        is_jobs_api = any(entry.owner is None for entry in entries)
         pools = {it.owner.name: it.owner for it in entries if isinstance(it.owner, Capacity)}
         routes = [entry.owner for entry in entries if isinstance(entry.owner, Route)]
         routes = [it for it in routes if it in self._of_marks] or routes

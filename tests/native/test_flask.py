@@ -172,3 +172,19 @@ def test_isolated_leaves_the_real_store_untouched_and_lr_jobs_follows(tmp_path):
     assert ann("ann").post("/exports").status_code == 200
     assert (tmp_path / "real.db").exists()
     lr.close()
+
+
+def test_a_catch_all_with_a_converter_that_needs_the_request_keeps_its_marks_off_polls():
+    class Nosy(BaseConverter):
+        regex, part_isolating = ".+", False
+
+        def to_python(self, value):
+            return request.method
+
+    app = Flask(__name__)
+    app.url_map.converters["nosy"] = Nosy
+    app.get("/<nosy:method>")(limited("9/hour")(as_job()(lambda method: method)))
+    install(app, longrun_with())
+    answer = app.test_client().get("/any/path")
+    assert (answer.text, seen(answer)) == ("GET", (True, 8))
+    assert seen(app.test_client().get(f"/jobs/{answer.headers['X-Job-Id']}")) == (True, None)

@@ -90,9 +90,8 @@ class Shop(TestCase):
 
 
 class ForcedLogin(TestCase):
-    client_class = APIClient
-
     def test_force_authenticate(self):
+        self.client = APIClient()
         self.client.force_authenticate(User.objects.create_user("bob"))
         poll = self.client.post("/api/orders/export/", headers=SOON)["Location"]
         assert self.client.get(poll, headers=WAIT).json() == ["bob", 0, None]
