@@ -111,7 +111,10 @@ class Router:
         """`None` if the request is none of longrun's business."""
         plan = self._by_path.get((method, path), _UNKNOWN)
         if plan is _UNKNOWN:
-            matches = (method, self._match_readings(path) if "\n" in path else self._match(path))
+            if "\n" in path:
+                matches = (method, self._match_readings(path))
+            else:
+                matches = (method, _matches_from(self._root, split_path(path)))
             plan = self._by_matches.get(matches, _UNKNOWN)
             if plan is _UNKNOWN:
                 plan = self._make_plan(*matches)
@@ -166,31 +169,11 @@ class Router:
 
     def _match_readings(self, path: str) -> tuple[int, ...]:
         """However the app reads the path, it is covered, and no exemption is gained."""
-        found = [set(self._match(it)) for it in readings(path)]
+        found = [set(_matches_from(self._root, split_path(it))) for it in readings(path)]
         certain, possible = set.intersection(*found), set.union(*found)
         return tuple(
             sorted(it for it in possible if it in certain or not self._entries[it].exempts)
         )
-
-    def _match(self, path: str) -> tuple[int, ...]:
-        nodes = [self._root]
-        matches = self._root.below
-        for segment in split_path(path):
-            parents, nodes = nodes, []
-            for parent in parents:
-                if segment in parent.children:
-                    nodes.append(parent.children[segment])
-                if parent.wildcard is not None:
-                    nodes.append(parent.wildcard)
-                if parent.partial:
-                    nodes += parent.partial_children(segment)
-            if not nodes:
-                break
-            for node in nodes:
-                matches += node.below
-        for node in nodes:
-            matches += node.here
-        return matches
 
     def _make_plan(self, method: str, matches: tuple[int, ...]) -> Plan | None:
         entries = [self._entries[number] for number in matches]
@@ -229,6 +212,23 @@ class Router:
             is_jobs_api=is_jobs_api,
             has_marks=any(entry.owner in self._of_marks for entry in entries),
         )
+
+
+def _matches_from(node: _Node, segments: list[str]) -> tuple[int, ...]:
+    """Most paths have one way down, which this follows without a list or a call."""
+    matches, depth = node.below, 0
+    for segment in segments:
+        depth += 1  # noqa: SIM113
+        child = node.children.get(segment)
+        if node.partial or (child is not None and node.wildcard is not None):
+            for way in filter(None, (child, node.wildcard, *node.partial_children(segment))):
+                matches += _matches_from(way, segments[depth:])
+            return matches
+        if child is None and (child := node.wildcard) is None:
+            return matches
+        node = child
+        matches += node.below
+    return matches + node.here
 
 
 def _slowness(limit: Limit) -> tuple[float, int]:
