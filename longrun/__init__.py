@@ -22,8 +22,10 @@ from longrun.core.token_bucket import Decision
 from longrun.engine.progress import Progress
 from longrun.engine.run import CurrentJob, current_job, progress
 from longrun.engine.settings import JobSettings
+from longrun.http.forms import key_field
 from longrun.http.identity import api_key_header, bearer_token, first_of, single_account
 from longrun.http.marks import as_job, limited
+from longrun.http.pages import Page
 from longrun.http.request import Request
 from longrun.http.routes import HandlerAnswer, Route
 from longrun.http.service import Longrun
@@ -56,6 +58,7 @@ __all__ = [
     "LongrunError",
     "MissingExtra",
     "NoResult",
+    "Page",
     "Progress",
     "Request",
     "Route",
@@ -68,6 +71,7 @@ __all__ = [
     "bearer_token",
     "current_job",
     "first_of",
+    "key_field",
     "limited",
     "progress",
     "single_account",

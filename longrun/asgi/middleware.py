@@ -12,6 +12,7 @@ from longrun.asgi.types import App, Message, Receive, Scope, Send
 from longrun.core.errors import ConfigError
 from longrun.frameworks.host import Host
 from longrun.http.flow import Passage
+from longrun.http.pages.urls import PAGE_MARK
 from longrun.http.reply import Reply
 from longrun.http.router import NO_PLAN
 from longrun.http.service import Longrun
@@ -51,6 +52,8 @@ class LongrunMiddleware:
         if mount := framework.own_mount or scope.get("root_path"):
             scope["root_path"], path = mount, framework.path_below(mount, path)
         plan = host.plan(method, path)
+        if (query := scope.get("query_string")) and PAGE_MARK in query:
+            plan, scope["query_string"] = host.plan_of_page(method, path, query)
         if plan is None and REPLAN not in scope:
             return await app(scope, receive, send)
 
@@ -62,9 +65,10 @@ class LongrunMiddleware:
         try:
             outcome = await host.flow.handle(request, plan, host.cors, AsgiJob)
         except BaseException as error:
-            if request.runtime.was_aborted(error) and (reply := host.flow.parting_reply(request)):
+            if request.runtime.was_aborted(error):
                 with request.runtime.shield(), suppress(Exception):  # The caller may have gone.
-                    await _send_reply(request, reply, send)
+                    if reply := await host.flow.parting_reply(request):
+                        await _send_reply(request, reply, send)
             raise
         if isinstance(outcome, Reply):
             return await _send_reply(request, outcome, send)

@@ -8,6 +8,9 @@ from longrun.http.request import Request, Site, join_repeats
 from longrun.runtime.base import Signal
 from longrun.runtime.loops import current_runtime
 
+# What a server already knows reaches us in this many turns of the loop, through middleware too.
+_TURNS_TO_HEAR = 8
+
 
 class AsgiRequest(Request):
     peeked: list[Message] | None = None  # What has been taken from the server, and is still unread.
@@ -83,6 +86,16 @@ class AsgiRequest(Request):
             if (await self._receive())["type"] == "http.disconnect":
                 return hung_up.set()
         return None
+
+    async def has_hung_up(self) -> bool:
+        hung_up = Signal()
+        listener = self.runtime.spawn(self.notice_hang_up(hung_up))
+        try:
+            for _ in range(_TURNS_TO_HEAR):
+                await self.runtime.let_others_run()
+        finally:
+            listener.cancel()
+        return hung_up.is_set
 
     async def ask_app(self, method: str, path: str, headers: list[Header]) -> list[Header]:
         path = self.mount() + path

@@ -21,6 +21,7 @@ from longrun.core.stored_job import Snapshot
 from longrun.engine.bodies import download
 from longrun.engine.events import JobRepeated, Refused
 from longrun.engine.leases import Leases
+from longrun.engine.memos import Memos
 from longrun.engine.outages import Backlog, OutageLog
 from longrun.engine.pools import Pools
 from longrun.engine.roster import Roster
@@ -49,7 +50,8 @@ class Engine:
 
     def __init__(self, store: str | Store, settings: Settings) -> None:
         terms, emit = settings.terms, settings.emit
-        open_session = partial(open_store(store).open, terms)
+        store = open_store(store)
+        open_session = partial(store.open, terms)
         session = self._session = open_session()
         outages = OutageLog(terms.clock.real, emit)
         backlog = self._backlog = Backlog(terms.clock.real, outages)
@@ -70,6 +72,7 @@ class Engine:
         self.largest_answer = settings.max_result_bytes
         self.is_shared = session.is_shared
         self.take = take_through_outages(session.buckets, terms.clock, outages)
+        self.memos = Memos(store, terms, session.buckets)
         self.release = pools.release
         self.end = runner.end
         self.read = waiter.read
@@ -170,6 +173,7 @@ class Engine:
         await self._shutdown.drain(runtime)
         self._leases.close()
         await runtime.call(self._session.close)
+        await runtime.call(self.memos.close)
         WORKERS.retire_idle()
         REAL_TIMERS.retire_if_idle()
         if not for_good:

@@ -18,6 +18,7 @@ _OF_LONGRUN = (
     "jobs_path",
     "header_prefix",
     "poll_wait",
+    "page_wait",
     "trusted_proxies",
     "proxy_header",
 )

@@ -14,7 +14,7 @@ from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.wsgi import WSGIHandler
 from django.db import connections
 
-from longrun.frameworks import django_views, layers
+from longrun.frameworks import django_pages, django_views, layers
 from longrun.frameworks.django_urls import project_routes, view_at
 from longrun.frameworks.routed import Routed, with_apps_slash
 from longrun.http.framework import AppRoute
@@ -88,6 +88,15 @@ class Adapter(Routed):
 
     async def await_identify(self, awaitable: Awaitable[T]) -> T:
         return await _then_closing(awaitable)
+
+    def session_cookie(self) -> str:
+        return str(settings.SESSION_COOKIE_NAME)
+
+    def login_url(self, mount: str, then: str) -> str | None:
+        return django_pages.login_url(mount, then)
+
+    def render_page(self, page: Any) -> str | None:
+        return django_pages.render(page)
 
     def harmless_request(self, path: str, jobs_path: str) -> tuple[str, str] | None:
         path = with_apps_slash(self.routes(), path)

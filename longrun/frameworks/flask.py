@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import urlencode
 
 from flask import Flask
 from werkzeug.exceptions import HTTPException
@@ -82,6 +83,16 @@ class Adapter(Routed):
 
     def handler_is_async(self, scope: Mapping[str, Any]) -> bool:
         return False  # Behind a bridge from ASGI, it runs on a thread.
+
+    def session_cookie(self) -> str:
+        return self._app.session_interface.get_cookie_name(self._app)
+
+    def login_url(self, mount: str, then: str) -> str | None:
+        """Flask-Login's `login_view`, which is an endpoint or a URL."""
+        view = getattr(getattr(self._app, "login_manager", None), "login_view", None)
+        if view in self._app.view_functions:
+            view = self._app.url_map.bind("", mount or "/").build(view)
+        return view and f"{view}{'&' if '?' in view else '?'}{urlencode({'next': then})}"
 
     def harmless_request(self, path: str, jobs_path: str) -> tuple[str, str] | None:
         routes = self.routes()

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from longrun.core.errors import ConfigError
@@ -10,6 +11,7 @@ from longrun.frameworks.detection import framework_of
 from longrun.frameworks.marked import report_unreached_marks, rules_of
 from longrun.http.cors import Cors
 from longrun.http.marks import UNREACHED, note_an_app
+from longrun.http.pages.urls import plan_of_page
 from longrun.http.request import Site
 from longrun.http.route_check import check_routes
 from longrun.http.rules import Rules
@@ -88,6 +90,7 @@ class Host:
         if framework.has_longrun and rules is not longrun._declared:
             raise ConfigError(_ONLY_ONE)
         self.plan = rules.router.plan
+        self.plan_of_page = partial(plan_of_page, rules.router, longrun.jobs_path)
         self.cors = Cors(rules.routes, longrun.jobs_path, longrun.expose_headers)
         longrun._advice.update({it.name: it.expired_message for it in rules.routes})
         self.site = Site(self._app, framework.for_jobs(self._app), framework, longrun._proxies)

@@ -12,6 +12,7 @@ from longrun.core.job_state import COMPLETED, State
 from longrun.core.outcome import Answer, Body, Header, Outcome
 from longrun.engine.engine import Engine
 from longrun.engine.run import Run
+from longrun.http.cookies import sealed
 from longrun.http.job_replies import SENT_BY_THE_PROXY, JobReplies
 from longrun.http.rate_limits import RATE_HEADERS
 from longrun.http.redirects import REDIRECTS, from_the_root, leads_to_the_same_request
@@ -96,11 +97,14 @@ class Capture(Struct, eq=False):
         # A handler may pass on the answer of another service that runs longrun.
         dropped = {*_HOP_BY_HOP, *self._replies.own_headers, *map(bytes.strip, named.split(b","))}
         first = [header for header in headers if header[0].lower() not in dropped]
-        return first, [
+        stored = [
             (name, from_the_root(self.request, value) if name.lower() in _LINKS else value)
             for name, value in first
             if name.lower() not in _FIRST_REQUEST_ONLY
         ]
+        if cookies := [value for name, value in first if name.lower() == b"set-cookie"]:
+            stored.append(sealed(self.request, cookies))
+        return first, stored
 
     async def write(self, piece: bytes) -> None:
         self.size += len(piece)

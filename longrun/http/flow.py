@@ -16,21 +16,25 @@ from longrun.core.stored_job import Snapshot
 from longrun.engine.engine import Engine
 from longrun.engine.run import Run
 from longrun.http.capture import Capture
+from longrun.http.cookies import hand_over
 from longrun.http.cors import Cors, is_cross_origin
 from longrun.http.following import Follower
+from longrun.http.forms import key_and_digests, may_be_a_form
 from longrun.http.holds import Holds
 from longrun.http.identity import Identifier
 from longrun.http.job_replies import REPLAYED, JobReplies
 from longrun.http.jobs_api import JobsApi
 from longrun.http.keys import key_of
+from longrun.http.old_sessions import OldSessions
+from longrun.http.pages import Pages
 from longrun.http.prefer import Preferences, parse_prefer
 from longrun.http.rate_limits import RateLimits, with_figures
-from longrun.http.refusals import HttpError, as_http_error, unknown_caller
+from longrun.http.refusals import HttpError, as_http_error, job_not_found
 from longrun.http.reply import Download, Reply
 from longrun.http.request import Request
 from longrun.http.router import Plan
 from longrun.http.routes import Route
-from longrun.http.sameness import LARGEST_INLINE_BODY, digests_of
+from longrun.http.sameness import LARGEST_INLINE_BODY
 from longrun.http.settings import HttpSettings
 from longrun.http.upload import read_body
 from longrun.runtime.base import DeadlinePassed
@@ -63,6 +67,10 @@ class Flow:
         self._starters = Holds()
         self._jobs_api = JobsApi(engine, replies, self._follower, settings.poll_wait)
         self._rate_limits = RateLimits(engine, identifier)
+        self._old_sessions = OldSessions(engine, settings, identifier, replies, self._follower)
+        self._pages = Pages(
+            engine, settings, identifier, replies, self._follower, self._old_sessions
+        )
         self._timers = engine.clock.waits
 
     async def handle(
@@ -80,29 +88,36 @@ class Flow:
         route, pools = plan.route, plan.pools
         figures: list[Header] = []
         try:
-            if plan.limits:
-                figures = await self._rate_limits.apply(request, plan)
-            if route is None and not plan.is_jobs_api:
-                slots = await self._engine.hold(request.runtime, pools) if pools else ()
-                return Passage(figures, slots, cors if is_foreign else None)
+            # A job's page is free of limits, so that a waiting tab uses none up.
+            reply = await self._pages.serve(request, plan) if plan.is_jobs_api else None
+            if reply is None:
+                if plan.limits:
+                    figures = await self._rate_limits.apply(request, plan)
+                if route is None and not plan.is_jobs_api:
+                    slots = await self._engine.hold(request.runtime, pools) if pools else ()
+                    return Passage(figures, slots, cors if is_foreign else None)
 
-            caller = await self._identifier.identify(request, is_for_a_job=True)
-            if caller is None:
-                challenge = self._identifier.challenge
-                raise request.refusal or unknown_caller(request.identified, challenge)
-
-            if route is None:
-                reply = await self._jobs_api.serve(request, caller)
-            else:
-                reply = await self._run_job(request, caller, route, pools, capture)
+                caller = await self._identifier.identify(request, is_for_a_job=True)
+                if caller is None:
+                    reply = await self._old_sessions.serve(request, route)
+                elif route is not None:
+                    reply = await self._run_job(request, caller, route, pools, capture)
+                elif plan.is_page:
+                    raise job_not_found()
+                else:
+                    reply = await self._jobs_api.serve(request, caller)
             if request.method != "HEAD" and isinstance(reply.body, Download):
                 await reply.body.prepare()
+            if reply.sealed is not None:
+                await hand_over(self._engine, request, reply)
         except HttpError as error:
             reply = error.reply()
         except (LongrunError, DeadlinePassed) as error:
             if isinstance(error, StoreUnavailable):
                 self._engine.note_outage(error)
             reply = as_http_error(error).reply()
+        if reply.running or reply.refusal:
+            reply = await self._pages.reword(request, reply)
         if figures:
             reply.headers = with_figures(reply.headers, figures)
         if request.method == "HEAD":
@@ -111,10 +126,11 @@ class Flow:
             await cors.share(request, reply, is_poll=plan.is_jobs_api)
         return reply
 
-    def parting_reply(self, request: Request) -> Reply | None:
+    async def parting_reply(self, request: Request) -> Reply | None:
         """What to tell a held request that its server is about to cut off."""
-        job = request.held_for
-        return None if job is None else self._replies.running(request, job)
+        if request.held_for is None or request.caller is None:
+            return None
+        return await self._pages.reword(request, self._replies.running(request, request.held_for))
 
     async def _run_job(
         self,
@@ -130,12 +146,12 @@ class Flow:
         # What is asked for.
         key = key_of(request, caller, route, settings.key_pattern)
         body = await read_body(request, settings.max_request_bytes, self._timers, deadline)
-        if not key and not (caller.owner and route.join):
+        if not key and not (caller.owner and route.join) and not may_be_a_form(request):
             digests = ("", "", "")  # Nothing can ever repeat this request.
         elif len(body) <= LARGEST_INLINE_BODY:
-            digests = digests_of(request, caller, route, body)
+            key, digests = key_and_digests(request, caller, route, key, body)
         else:
-            digests = await runtime.call(digests_of, request, caller, route, body)
+            key, digests = await runtime.call(key_and_digests, request, caller, route, key, body)
         prefers = parse_prefer(request.header(b"prefer"))
         wait = prefers.cut(settings.wait.longest_for(request), by_default=not prefers.respond_async)
         work = capture(request, body, route, engine, self._replies)
@@ -171,6 +187,7 @@ class Flow:
                     body = work.body = b""
                 # A job this young may yet be withdrawn for want of a slot in a pool.
                 young_for = settings.grace - job.elapsed if pools else 0.0
+                wait = settings.hold_for(request, wait)
                 job, wait = await self._follower.follow(request, job, wait, young_for)
                 if job is None and is_dropped:
                     raise ServerBusy("The job that this joined never started. Send it again.", 1)
@@ -187,6 +204,8 @@ class Flow:
         settings, most = self._settings, max(_MOST_STARTERS_HELD, max_running)
         grace = min(settings.grace, request.seen_at + settings.deadline - self._timers.now())
         request.held_for = run.snapshot()
+        wait = settings.hold_for(request, wait)
+        await self._old_sessions.remember(request, run)
         with self._starters.allow(request, run.claim.account, wait, most) as wait:
             await self._engine.wait_for_run(run, request.seen_at + wait, grace)
         return wait

@@ -89,6 +89,18 @@ class Framework:
     async def await_identify(self, awaitable: Awaitable[T]) -> T:
         return await awaitable
 
+    def session_cookie(self) -> str | None:
+        """The name of the cookie that holds its session."""
+        return None
+
+    def login_url(self, mount: str, then: str) -> str | None:
+        """Its login page, with `then` as the URL to go on to."""
+        return None
+
+    def render_page(self, page: Any) -> str | None:
+        """A `Page` as HTML, if the app has a template for that."""
+        return None
+
     def harmless_request(self, path: str, jobs_path: str) -> tuple[str, str] | None:
         """A method and a path near `path` where neither it nor a preflight reaches a handler.
 

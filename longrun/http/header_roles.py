@@ -44,15 +44,17 @@ _COOKIES_OF_THE_ATTEMPT = _names(
     rb"""awsalb.* awselb.* gclb serverid srv route routeid ingresscookie arraffinity.* bigipserver.*
     applicationgatewayaffinity.* __cf.* _cfuvid cf_clearance heroku-session-affinity
     _ga.* _gid _gcl_.* __utm. _fb[pc] _hj.* _cl[cs]k _uet[sv]id _pk_.* _dd_s __hs.* hubspotutk
-    ajs_.* amp_.* mp_.*_mixpanel ph_.*_posthog optanon.* intercom-.*"""
+    ajs_.* amp_.* mp_.*_mixpanel ph_.*_posthog optanon.* intercom-.* longrun_[0-9a-f]+"""
 )
 _COOKIES_THAT_NAME_NOBODY = _names(rb".*[cx]srf.* messages _?flash.*")
+_NAMES_A_LOGIN = re.compile(rb"sess|auth|token|jwt|login|identity|sid$", re.IGNORECASE)
 
 
 class Roles(NamedTuple):
     """Names of headers, in order."""
 
     tenant: tuple[bytes, ...]
+    caller: tuple[bytes, ...]
     tenant_or_caller: tuple[bytes, ...]
     lasting: tuple[bytes, ...]  # All that a retry would send unchanged.
 
@@ -64,7 +66,7 @@ def roles_of(names: tuple[bytes, ...]) -> Roles:
     caller = [
         it for it in lasting if _NAMES_A_CALLER.search(it) and not _NO_CREDENTIAL.fullmatch(it)
     ]
-    return Roles(tuple(tenant), tuple(sorted({*tenant, *caller})), tuple(lasting))
+    return Roles(tuple(tenant), tuple(caller), tuple(sorted({*tenant, *caller})), tuple(lasting))
 
 
 def lasting_cookies(header: bytes, *, of_the_caller: bool = False) -> list[bytes]:
@@ -75,3 +77,15 @@ def lasting_cookies(header: bytes, *, of_the_caller: bool = False) -> list[bytes
         if cookie and not _COOKIES_OF_THE_ATTEMPT.fullmatch(name := cookie.partition(b"=")[0])
         if not (of_the_caller and _COOKIES_THAT_NAME_NOBODY.fullmatch(name))
     )
+
+
+def cookies_in(header: bytes | None) -> dict[bytes, bytes]:
+    pairs = (it.partition(b"=") for it in (header or b"").split(b";"))
+    return {name.strip(): value.strip() for name, equals, value in pairs if equals}
+
+
+def login_cookies(header: bytes | None, known_name: str | None) -> dict[bytes, bytes]:
+    """Those that seem to hold a login; failing that, all that tell one browser from another."""
+    own = cookies_in(b";".join(lasting_cookies(header or b"", of_the_caller=True)))
+    known = (known_name or "").encode()
+    return {it: own[it] for it in own if it == known or _NAMES_A_LOGIN.search(it)} or own

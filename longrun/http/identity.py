@@ -199,6 +199,7 @@ class Identifier:
         self._workers = BoundedWorkers(_MOST_LOOKUPS)
         self._deadline = deadline
         self.is_instant = is_instant(_checked(identify))
+        self.reads_a_header = isinstance(identify, HeaderCredential)
         # Python calls a bound method faster than the object that has it.
         self._identify: Identify = identify.__call__ if self.is_instant else identify  # type: ignore[operator]
         self._given = identify

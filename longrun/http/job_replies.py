@@ -11,6 +11,7 @@ from longrun.core.outcome import PIECE_BYTES, Answer, Header
 from longrun.core.stored_job import Snapshot
 from longrun.engine.engine import Engine
 from longrun.engine.progress import progress_of
+from longrun.http.cookies import SEALED
 from longrun.http.ranges import cut_to_range
 from longrun.http.rate_limits import iso_time
 from longrun.http.refusals import HttpError
@@ -43,7 +44,7 @@ class JobReplies:
     ) -> None:
         self.id_header = f"{header_prefix}job-id".lower().encode()
         self.status_header = f"{header_prefix}job-status".lower().encode()
-        self.own_headers = {self.id_header, self.status_header, REPLAYED[0]}
+        self.own_headers = {self.id_header, self.status_header, REPLAYED[0], SEALED}
         self.jobs_path = jobs_path
         self._read_body = engine.read_body
         crash = _error_of(State.CRASHED, None, None).reply()
@@ -68,7 +69,9 @@ class JobReplies:
             (self.id_header, job.claim.id.encode()),
             (self.status_header, b"running"),
         ]
-        return json_reply(202, fields, headers)
+        reply = json_reply(202, fields, headers)
+        reply.running = job
+        return reply
 
     def ended(self, request: Request, job: Snapshot, headers: list[Header] | None = None) -> Reply:
         """What the request that started the job would have got."""
@@ -78,11 +81,14 @@ class JobReplies:
             reply = _error_of(job.state, job.claim.id, advice).reply()
             reply.headers.append(id_header)
             return reply
-        body, headers = answer.body, [*(headers or answer.headers), id_header]
+        stored, cookies = answer.headers, None
+        if stored and stored[-1][0] == SEALED:
+            stored, cookies = stored[:-1], (job.claim, stored[-1][1])
+        body, headers = answer.body, [*(headers or stored), id_header]
         if isinstance(body, bytes) and len(body) <= PIECE_BYTES:
-            return Reply(answer.status, headers, body, answer.reason)
+            return Reply(answer.status, headers, body, answer.reason, None, cookies)
         download = Download(partial(self._read_body, request.runtime, job), 0, len(body))
-        reply = Reply(answer.status, headers, download, answer.reason)
+        reply = Reply(answer.status, headers, download, answer.reason, None, cookies)
         if reply.header(b"content-length") is None:  # It shows if an eviction cuts the body short.
             reply.headers.append((b"content-length", b"%d" % len(body)))
         return reply

@@ -14,8 +14,16 @@ from longrun.http.refusals import HttpError, job_not_found
 from longrun.http.reply import Reply, json_reply
 from longrun.http.request import Request
 from longrun.http.settings import Wait
+from longrun.http.visitors import Visitor, visitor_of
 
 _PAGE = 100
+
+
+def polled_id(request: Request, jobs_path: str) -> str | None:
+    """A download link's poll may end in a name, for the browser to give to the file."""
+    below = split_path(request.path)[len(split_path(jobs_path)) :]
+    is_poll = len(below) == 1 or (len(below) == 2 and visitor_of(request) is Visitor.SAVER)
+    return parse_job_id(below[0]) if is_poll else None
 
 
 class JobsApi:
@@ -39,7 +47,7 @@ class JobsApi:
             )
         if not below:
             return await self._list(request, caller)
-        job_id = parse_job_id(below[0]) if len(below) == 1 else None
+        job_id = polled_id(request, self._replies.jobs_path)
         job = await self._engine.read(request.runtime, caller.account, job_id) if job_id else None
         if job is None or not caller.may_see(job.claim.owner):
             raise job_not_found()
@@ -47,7 +55,8 @@ class JobsApi:
             await self._cancel(request, job)
 
         prefers = parse_prefer(request.header(b"prefer"))
-        wait = prefers.cut(self._poll_wait.longest_for(request), by_default=False)
+        saves = visitor_of(request) is Visitor.SAVER
+        wait = prefers.cut(self._poll_wait.longest_for(request), by_default=saves)
         job, wait = await self._follower.follow(request, job, wait)
         if job is None:
             raise job_not_found()

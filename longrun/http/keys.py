@@ -5,6 +5,7 @@ import re
 from longrun.core.caller import Caller
 from longrun.core.errors import InvalidKey
 from longrun.core.idempotency import KEY_RULE, key_of_user, parse_key
+from longrun.http.forms import may_be_a_form
 from longrun.http.request import Request
 from longrun.http.routes import Route
 
@@ -21,7 +22,7 @@ def key_of(request: Request, caller: Caller, route: Route, pattern: re.Pattern[s
         key, *others = {parse_key(copy, pattern) for copy in copies} or [""]
         if others:
             raise InvalidKey(_TWO_KEYS)
-    if not key and route.require_key:
+    if not key and route.require_key and not may_be_a_form(request):
         raise InvalidKey(f"This route needs an Idempotency-Key header: {KEY_RULE}. A UUID will do.")
     return key_of_user(caller.owner, key) if key and caller.user else key
 

@@ -17,9 +17,8 @@ _FIELD_NAME = re.compile(rb';\s*name="?([^"\r\n]*)', re.IGNORECASE)
 
 def digests_of_parts(content_type: bytes, body: Body) -> tuple[str, str] | None:
     """The digest of the parts as they came, and that of a form's in order of their names."""
-    if not (boundary := _BOUNDARY.search(content_type)):
+    if not (delimiter := _delimiter_of(content_type)):
         return None
-    delimiter = b"\r\n--" + (boundary[1] or boundary[2])
     # The first delimiter has no line before it.
     as_sent = _digest(delimiter, chain([b"\r\n"], _pieces(body, 0, len(body))))
     found = list(islice(_find_all(delimiter, body), _MOST_PARTS_SORTED + 2))
@@ -33,6 +32,22 @@ def digests_of_parts(content_type: bytes, body: Body) -> tuple[str, str] | None:
     ordered.append((found[-1] + len(delimiter), len(body)))
     rest = (chain([delimiter], _pieces(body, *part)) for part in ordered)
     return as_sent, _digest(delimiter, chain(preamble, chain.from_iterable(rest)))
+
+
+def fields_of(content_type: bytes, body: Body) -> Iterator[tuple[bytes, bytes, bytes]]:
+    """Each field's name, its value as far as that is short, and a digest of its whole part."""
+    delimiter = _delimiter_of(content_type)
+    for start, stop in pairwise(_find_all(delimiter, body) if delimiter else ()):
+        start, digest = start + len(delimiter), sha256()
+        for piece in _pieces(body, start, stop):
+            digest.update(piece)
+        head = body[start : min(stop, start + _LONGEST_HEAD)]
+        yield _name_of(head), head.partition(b"\r\n\r\n")[2], digest.digest()
+
+
+def _delimiter_of(content_type: bytes) -> bytes:
+    boundary = _BOUNDARY.search(content_type)
+    return b"\r\n--" + (boundary[1] or boundary[2]) if boundary else b""
 
 
 def _pieces(body: Body, start: int, stop: int) -> Iterator[bytes]:

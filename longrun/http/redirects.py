@@ -26,7 +26,7 @@ def leads_to_the_same_request(request: Request, answer: Answer) -> bool:
     # Behind a proxy an app may know neither its port nor its prefix.
     own_paths, path = (request.mount() + request.path, request.path), unquote(target.path)
     if path in own_paths:
-        is_elsewhere = given.scheme == "https" and not _is_secure(request)
+        is_elsewhere = given.scheme == "https" and not is_secure(request)
     else:
         is_elsewhere = any(_only_adds_prefix(own, path, answer.status) for own in own_paths)
         is_elsewhere |= _only_adds_prefix(
@@ -65,7 +65,7 @@ def _only_adds_prefix(own: str, path: str, status: int) -> bool:
     return added == 0 or is_language or status in _RESENDS_THE_REQUEST
 
 
-def _is_secure(request: Request) -> bool:
+def is_secure(request: Request) -> bool:
     told = b" ".join(filter(None, map(request.header, _NAMING_THE_SCHEME)))
     return request.scheme() == "https" or b"https" in told.lower()
 

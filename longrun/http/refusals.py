@@ -41,7 +41,9 @@ class HttpError(Exception):
             self.headers.append((b"retry-after", b"%d" % retry_after))
 
     def reply(self) -> Reply:
-        return json_reply(self.status, self.fields, self.headers)
+        reply = json_reply(self.status, self.fields, self.headers)
+        reply.refusal = self.fields
+        return reply
 
 
 class TurnedAway(HttpError):
@@ -56,6 +58,8 @@ class TurnedAway(HttpError):
         reply = Reply(self.status, self.headers, self._body)
         reply.set_header(b"content-length", b"%d" % len(self._body))
         reply.set_header(*NO_STORE)
+        if self.status in (401, 403) and b"json" in (reply.header(b"content-type") or b""):
+            reply.refusal = {"error": "unauthorized"}
         return reply
 
 

@@ -5,7 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 import msgspec
 from msgspec import Struct
 
+from longrun.core.claim import Claim
 from longrun.core.outcome import Header
+from longrun.core.stored_job import Snapshot
 
 NO_STORE = (b"cache-control", b"no-store")
 
@@ -37,6 +39,10 @@ class Reply(Struct, gc=False):
     body: bytes | Download
     reason: str = ""
     job_route: str | None = None  # Of the job that a poll tells about.
+    sealed: tuple[Claim, bytes] | None = None  # The cookies of its job, until they are handed over.
+    # What one of longrun's own replies says, so that a person can be told it in other words.
+    running: Snapshot | None = None
+    refusal: dict[str, object] | None = None
 
     def header(self, name: bytes) -> bytes | None:
         return next((value for own, value in self.headers if own.lower() == name), None)

@@ -126,6 +126,10 @@ class Request:
     async def notice_hang_up(self, hung_up: Signal) -> None:
         """Set the signal if the caller leaves, where the server tells of that."""
 
+    async def has_hung_up(self) -> bool:
+        """Whether the caller is known to have left."""
+        return False
+
     async def ask_app(self, method: str, path: str, headers: list[Header]) -> list[Header]:
         """The headers of the app's answer to a request with only `headers`, and no body."""
         return []

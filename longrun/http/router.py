@@ -30,6 +30,7 @@ class Plan(Struct, frozen=True):
     has_marks: bool = False
     # Where the path cannot tell which handler a request reaches, this gives the real plan.
     settle: Callable[[Request], Awaitable["Plan"]] | None = None
+    is_page: bool = False
 
 
 class MarkedRules(Protocol):
@@ -157,6 +158,11 @@ class Router:
     def _is_loose(self, number: int) -> bool:
         entry = self._entries[number]
         return entry.pattern.open_ended and entry.owner in self._of_marks
+
+    def has_pages(self, path: str) -> bool:
+        """Whether a job's page may have this path: that of a job route, or of a poll."""
+        owners = (self._entries[number].owner for number in self._match_readings(path))
+        return any(it is None or isinstance(it, Route) for it in owners)
 
     def _insert(self, pattern: Pattern, number: int) -> None:
         node = self._root

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Unpack
 from weakref import WeakSet
 
@@ -15,9 +15,10 @@ from longrun.engine.engine import Engine
 from longrun.engine.settings import JobSettings, Settings
 from longrun.http.addresses import Proxies
 from longrun.http.flow import Flow
-from longrun.http.identity import Identifier, Identify
+from longrun.http.identity import Identifier, Identify, is_async
 from longrun.http.job_replies import JobReplies
 from longrun.http.marks import warn_at_exit_if_unused
+from longrun.http.pages import Page
 from longrun.http.router import Plan
 from longrun.http.routes import Route
 from longrun.http.rules import Rules
@@ -49,6 +50,8 @@ class Longrun:
         header_prefix: Goes before `Job-Id` and `Job-Status`.
         wait: How long a request is held before its 202: 75 s.
         poll_wait: The longest that a poll may ask to be held: 60 s.
+        page_wait: How long a browser's page load is held before it gets a progress page: 3 s.
+        page: Gives the HTML of a `Page`, or `None` for longrun's own.
         deadline: When an answer has started at the latest. Keep it below your proxy's timeout.
         retry_after: How often a 202 tells callers to poll.
         grace: How long even a request with no wait is held, so that its input errors reach it.
@@ -76,6 +79,8 @@ class Longrun:
         header_prefix: str = "X-",
         wait: Duration | None = None,
         poll_wait: Duration | None = None,
+        page_wait: Duration | None = None,
+        page: Callable[[Page], str | None] | None = None,
         deadline: Duration = 90,
         retry_after: Duration = 5,
         grace: Duration = 0.25,
@@ -100,6 +105,10 @@ class Longrun:
         longest = Wait.of("wait", wait, 75, self.deadline)
         longest_poll = Wait.of("poll_wait", poll_wait, 60, self.deadline)
         self.wait, self.poll_wait = longest.usual, longest_poll.usual
+        self.page_wait = Wait.of("page_wait", page_wait, min(3, self.wait), self.deadline).usual
+        checks.optional_function("page", page)
+        if is_async(page):
+            raise ConfigError("page must be a plain function, not an async one")
         self.grace = checks.seconds("grace", grace, may_be_zero=True)
 
         # A store step may follow the longest wait, and must still leave time to answer.
@@ -112,6 +121,8 @@ class Longrun:
             self.max_request_bytes,
             keys,
             2 * patience,
+            self.page_wait,
+            page,
         )
         if limit_store is not None:
             store = SplitStore(open_store(store), _open_limit_store(limit_store))
@@ -133,6 +144,8 @@ class Longrun:
             "header_prefix": header_prefix,
             "wait": wait,
             "poll_wait": poll_wait,
+            "page_wait": page_wait,
+            "page": page,
             "deadline": deadline,
             "retry_after": retry_after,
             "grace": grace,

@@ -1,8 +1,8 @@
 """The settings of the HTTP flow, checked."""
 
 import re
-from collections.abc import Iterable
-from typing import TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -14,6 +14,7 @@ from longrun.core.policy import Capacity, Kind, Limit
 from longrun.http.identity import HEADER_NAME, is_async
 from longrun.http.request import Request
 from longrun.http.routes import Route
+from longrun.http.visitors import SEE_PROGRESS, visitor_of
 
 T = TypeVar("T")
 
@@ -52,6 +53,12 @@ class HttpSettings(Struct, frozen=True):
     max_request_bytes: int
     key_pattern: re.Pattern[str] | None
     time_for_a_claim: float
+    page_wait: float
+    page: Callable[[Any], str | None] | None
+
+    def hold_for(self, request: Request, wait: float) -> float:
+        """A person's wait is cut short, since a page can show them progress."""
+        return self.page_wait if visitor_of(request) in SEE_PROGRESS else wait
 
 
 def check_jobs_path(jobs_path: object) -> Pattern:

@@ -11,6 +11,7 @@ from longrun.core.errors import ConfigError
 from longrun.frameworks.host import Host
 from longrun.http.flow import Passage
 from longrun.http.identity import is_async
+from longrun.http.pages.urls import PAGE_MARK
 from longrun.http.reply import Download, Reply
 from longrun.http.router import Plan
 from longrun.http.service import Longrun
@@ -21,6 +22,7 @@ from longrun.wsgi.request import WsgiRequest, as_bytes, as_text, decode_path
 
 logger = logging.getLogger("longrun")
 
+_PAGE_MARK = PAGE_MARK.decode()
 _REASONS = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -48,6 +50,10 @@ class LongrunMiddleware:
         if not path.isascii():
             path = decode_path(path)
         plan = host.plan(method, path)
+        if _PAGE_MARK in environ.get("QUERY_STRING", ""):
+            query = environ["QUERY_STRING"].encode("latin-1", "replace")
+            plan, query = host.plan_of_page(method, path, query)
+            environ["QUERY_STRING"] = query.decode("latin-1")
         if plan is None or ("HTTP_UPGRADE" in environ and self._is_websocket(environ, plan)):
             return self.app(environ, start_response)
         if not host.engine.is_shared:

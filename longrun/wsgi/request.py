@@ -3,6 +3,8 @@
 import io
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
+from select import select
+from socket import MSG_PEEK
 from typing import Any
 from wsgiref.types import WSGIEnvironment
 
@@ -113,6 +115,21 @@ class WsgiRequest(Request):
             more = True
         self.native["wsgi.input"], self._received = io.BytesIO(body), 0
         return None if more else bytes(body)
+
+    async def has_hung_up(self) -> bool:
+        """PEP 3333 has no word for it, but some servers do."""
+        environ = self.native
+        if ask_waitress := environ.get("waitress.client_disconnected"):
+            return bool(ask_waitress())
+        connection = environ.get("gunicorn.socket") or environ.get("werkzeug.socket")
+        if connection is None:
+            return False
+        try:
+            return bool(select([connection], [], [], 0)[0]) and not connection.recv(1, MSG_PEEK)
+        except (ValueError, BlockingIOError):  # TLS allows no peeking.
+            return False
+        except OSError:
+            return True
 
     async def ask_app(self, method: str, path: str, headers: list[Header]) -> list[Header]:
         environ = {key: it for key, it in self.native.items() if not key.startswith(_OF_THE_CALLER)}

@@ -1,0 +1,43 @@
+"""Where callers have no credential, a page's URL only names a cookie, which has the job's id."""
+
+import math
+
+from longrun.core.caller import digest
+from longrun.core.outcome import Header
+from longrun.core.stored_job import Snapshot
+from longrun.http.cookies import replaces_session, session_cookies
+from longrun.http.pages.urls import own_path
+from longrun.http.redirects import is_secure
+from longrun.http.request import Request
+
+_LONGEST_JOB = 86400
+_HAD_SESSION = ".s"
+
+
+def token_of(job: Snapshot) -> str:
+    """What stands for a job in its page's URL."""
+    return job.claim.id if job.claim.owner else digest(f"page {job.claim.id}")
+
+
+def pass_for(request: Request, job: Snapshot) -> list[Header]:
+    if job.claim.owner:
+        return []
+    value = job.claim.id + (_HAD_SESSION if session_cookies(request) else "")
+    cookie = f"{_name(token_of(job))}={value}; Path={own_path(request).partition(';')[0]}"
+    cookie += f"; Max-Age={math.ceil(job.claim.keep) + _LONGEST_JOB}; HttpOnly; SameSite=Lax"
+    return [(b"set-cookie", (cookie + ("; Secure" if is_secure(request) else "")).encode())]
+
+
+def job_id_for(request: Request, token: str) -> str:
+    return request.cookies.get(_name(token), token).removesuffix(_HAD_SESSION)
+
+
+def admits(request: Request, token: str, job: Snapshot) -> bool:
+    """The app may have a login that longrun was not told of. A logout removes its cookie."""
+    had_session = request.cookies.get(_name(token), "").endswith(_HAD_SESSION)
+    has_left = had_session and not session_cookies(request) and not replaces_session(job.answer)
+    return token == token_of(job) and not has_left
+
+
+def _name(token: str) -> str:
+    return f"longrun_{token[:8]}"
