@@ -21,6 +21,7 @@ from longrun.frameworks.routed import (
     routes_at,
     with_apps_slash,
 )
+from longrun.http.forms import key_field
 from longrun.http.framework import AppRoute
 
 APPS = (Flask,)
@@ -33,6 +34,7 @@ class Adapter(Routed):
         inside = [] if wraps_wsgi_app else layers.layers_of(app.wsgi_app)
         super().__init__(layers.classes_of(it for it in (*outside, *inside) if it is not app))
         self._app = app
+        app.jinja_env.globals.setdefault("longrun_key", key_field)
         self._dispatches = any(isinstance(it, DispatcherMiddleware) for it in (*outside, *inside))
 
     def find_routes(self) -> list[AppRoute]:

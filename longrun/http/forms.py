@@ -34,9 +34,16 @@ class Html(str):
         return self
 
 
-def key_field() -> str:
-    """A form's hidden key field, with a new key, as HTML."""
-    return Html(f'<input type="hidden" name="{_FIELD.decode()}" value="{os.urandom(16).hex()}">')
+class _KeyField:
+    """A form's hidden key field, with a new key each time. A template may call it or print it."""
+
+    def __call__(self) -> str:
+        return Html(f'<input type="hidden" name="idempotency_key" value="{os.urandom(16).hex()}">')
+
+    __html__ = __str__ = __call__
+
+
+key_field = _KeyField()
 
 
 def may_be_a_form(request: Request) -> bool:
