@@ -14,6 +14,8 @@ _TO_TRY = """\
 The demo is at {url}, with its ledger in {ledger}
 Credentials: smbk_acme_1 and smbk_acme_2 (one account), smbk_other_1 (another). Ctrl-C stops it.
 
+# In a browser, open {url}/ for a slow form and a slow download.
+
 # Your credits
 curl {auth} {url}/api/v1/me
 

@@ -36,6 +36,11 @@ GETS = {
     "/api/v1/me": handlers.me,
     "/dashboard/integrations": handlers.list_integrations,
 }
+FOR_PEOPLE = [
+    Route("/", handlers.home),
+    Route("/dashboard/export", handlers.export_by_form, methods=["POST"]),
+    Route("/dashboard/leads.csv", handlers.download),
+]
 EVERY_METHOD = [method.value for method in HTTPMethod]
 ANY_METHOD = {
     "/api/v1/integrations": handlers.list_integrations,
@@ -50,7 +55,7 @@ def bare_app(database: str | Path) -> Starlette:
         for methods, table in [(["POST"], POSTS), (["GET"], GETS), (EVERY_METHOD, ANY_METHOD)]
         for path, handler in table.items()
     ]
-    api = Starlette(routes=routes, exception_handlers={HTTPException: error_page})
+    api = Starlette(routes=routes + FOR_PEOPLE, exception_handlers={HTTPException: error_page})
     api.state.books = Books(database)
     return api
 

@@ -4,6 +4,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
+from starlette.datastructures import QueryParams
 from starlette.requests import Request
 
 from longrun.demo.errors import ApiError
@@ -60,10 +61,18 @@ async def from_body(request: Request, shape: type[Fields]) -> Fields:
 
 
 def from_query(request: Request, shape: type[Fields]) -> Fields:
+    return _from_text(request.query_params, shape, "query")
+
+
+async def from_form(request: Request, shape: type[Fields]) -> Fields:
+    return _from_text(QueryParams(await request.body()), shape, "form")
+
+
+def _from_text(sent: QueryParams, shape: type[Fields], place: str) -> Fields:
     try:
-        return msgspec.convert(dict(request.query_params), shape, strict=False)
+        return msgspec.convert(dict(sent), shape, strict=False)
     except msgspec.ValidationError as error:
-        raise ApiError(400, "invalid_request", f"The query is wrong: {error}") from None
+        raise ApiError(400, "invalid_request", f"The {place} is wrong: {error}") from None
 
 
 def _number(text: str) -> int | float:

@@ -12,8 +12,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from longrun import progress
-from longrun.demo import books, fields
-from longrun.demo.accounts import caller_of
+from longrun.demo import books, dashboard, fields
+from longrun.demo.accounts import SESSIONS, caller_of
 from longrun.demo.errors import ApiError
 
 COLUMNS = ("id", "name", "category", "city", "phone", "email")
@@ -102,6 +102,28 @@ async def purchase(request: Request) -> Response:
     """A quote: the demo takes no money."""
     asked = await fields.from_body(request, fields.Purchase)
     return JSONResponse({"credits": asked.credits, "priceCents": asked.credits * CENTS_A_CREDIT})
+
+
+async def home(request: Request) -> Response:
+    account = SESSIONS[dashboard.session_of(request)]
+    return dashboard.page(request, await _ask(request, books.credits, account))
+
+
+async def export_by_form(request: Request) -> Response:
+    account = _account(request)
+    try:
+        asked = await fields.from_form(request, fields.Export)
+        export = await _ask(request, books.export, account, asked.limit, asked.max_credits)
+    except ApiError as error:
+        return dashboard.back_with(f"Nothing was exported. {error.detail}")
+    leads = [it async for it in _paced(export.leads, asked.seconds, "exporting", "Exporting leads")]
+    return dashboard.back_with(f"Exported {len(leads):,} leads for {export.charged:,} credits.")
+
+
+async def download(request: Request) -> Response:
+    account, asked = _account(request), fields.from_query(request, fields.PastExport)
+    export = await _ask(request, books.past_export, account, asked.export_id)
+    return await _as_csv(export, asked.seconds)
 
 
 def _account(request: Request) -> str:

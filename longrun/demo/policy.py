@@ -30,6 +30,8 @@ ROUTES = [
     Route(REFRESH, Kind("api_history_refresh", max_running=2)),
     export(REFRESH_AND_EXPORT, Kind("api_history_refresh_and_export", max_running=2)),
     export(RE_EXPORT, Kind("api_history_re_export", max_running=2)),
+    Route("POST /dashboard/export", Kind("dashboard_export", max_running=3)),
+    Route("GET /dashboard/leads.csv", Kind("dashboard_download", max_running=3, cancellable=True)),
 ]  # fmt: skip
 LIMITS: list[Limit | Capacity] = [
     window("600/minute", name="general", on="/api/v1/*", exempt=PURCHASE),

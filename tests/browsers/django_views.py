@@ -6,12 +6,13 @@ from django.shortcuts import redirect
 from django.template import engines
 from django.urls import path
 
-from longrun import key_field
+from longrun import as_job
 from tests.browsers import shop
 
 
 def fields(request):
-    return engines["django"].from_string("{% csrf_token %}").render({}, request) + key_field()
+    template = "{% load longrun %}{% csrf_token %}{% longrun_key %}"
+    return engines["django"].from_string(template).render({}, request)
 
 
 def home(request):
@@ -48,6 +49,7 @@ def widget(request):
     return HttpResponse("" if status == 204 else "<i>new</i>", status=status, headers=headers)
 
 
+@as_job
 def export(model_admin, request, queryset):
     return report(request)
 

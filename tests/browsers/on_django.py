@@ -11,7 +11,10 @@ settings.configure(
     STATIC_URL="/admin/static/",
     SESSION_COOKIE_NAME="visit",
     INSTALLED_APPS=[
-        *(f"django.contrib.{it}" for it in "admin auth contenttypes messages sessions".split()),
+        *(
+            f"django.contrib.{it}"
+            for it in ["admin", "auth", "contenttypes", "messages", "sessions"]
+        ),
         "longrun.django",
     ],
     MIDDLEWARE=[
@@ -21,7 +24,9 @@ settings.configure(
         "django.contrib.messages.middleware.MessageMiddleware",
     ],
     TEMPLATES=[{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}],
-    DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": shop.FOLDER / "site.db"}},
+    DATABASES={
+        "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": shop.FOLDER / "site.db"}
+    },
 )
 django.setup()
 
@@ -29,11 +34,10 @@ django.setup()
 def application():
     from django.core.management import call_command
 
-    from longrun import Route
     from longrun.django import get_wsgi_application, session_user
 
     call_command("migrate", verbosity=0, skip_checks=True)
-    return get_wsgi_application(shop.longrun(session_user(), Route("POST /admin/auth/user/")))
+    return get_wsgi_application(shop.longrun(session_user()))
 
 
 app = application()

@@ -1,19 +1,19 @@
 import flask
 import flask_login
 
-from longrun import Caller
-from longrun.wsgi import LongrunMiddleware
+from longrun.flask import install, login_user
 from tests.browsers import shop
 
 app = flask.Flask(__name__)
 app.secret_key = "for tests"
 flask_login.LoginManager(app).login_view = "login"
-app.login_manager.user_loader(lambda name: None)
 
 
-def identify(request):
-    session = app.session_interface.open_session(app, flask.Request(dict(request.native)))
-    return Caller(session["user"], user=session["user"]) if "user" in session else None
+@app.login_manager.user_loader
+def user_named(name):
+    user = flask_login.UserMixin()
+    user.id = name
+    return user
 
 
 def fields():
@@ -33,7 +33,8 @@ def htmx():
 @app.get("/login")
 def login():
     flask.session.clear()
-    flask.session.update(flask.request.args.to_dict())
+    if name := flask.request.args.get("user"):
+        flask_login.login_user(user_named(name))
     return "Sign in"
 
 
@@ -60,4 +61,4 @@ def widget():
     return "<i>new</i>", *shop.WIDGETS[flask.request.args["as"]][1:]
 
 
-app.wsgi_app = LongrunMiddleware(app.wsgi_app, shop.longrun(identify))
+install(app, shop.longrun(login_user()))

@@ -24,13 +24,15 @@ WIDGETS = {
 }
 
 
-def longrun(identify, *more_routes):
+def longrun(identify):
     kind = Kind("shop", cancellable=True)
-    routes = [Route(it, kind) for it in ("POST /shop/order", "GET /shop/report", "POST /shop/widget")]
+    routes = [
+        Route(it, kind) for it in ("POST /shop/order", "GET /shop/report", "POST /shop/widget")
+    ]
     return Longrun(
         f"sqlite:///{FOLDER}/jobs.db",
         identify=identify,
-        routes=[*routes, Route("GET /shop/brief", Kind("brief", keep=1)), *more_routes],
+        routes=[*routes, Route("GET /shop/brief", Kind("brief", keep=1))],
         limits=[Limit("12/hour", exempt=["/", "/login", "/htmx.js", "/admin/*"]),
                 Limit("1/hour", on="GET /shop/brief")],
         page_wait=0.4,

@@ -121,7 +121,9 @@ def test_an_export_action_in_the_admin(person):
 
 
 def press(person, button):
-    person.tab.evaluate("() => { heard = 0; document.body.addEventListener('saved', () => heard++) }")
+    person.tab.evaluate(
+        "() => { heard = 0; document.body.addEventListener('saved', () => heard++) }"
+    )
     person.tab.click(f"#{button}")
     person.sees(PACKING)
     person.finish()

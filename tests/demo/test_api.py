@@ -95,3 +95,15 @@ def test_searches_and_suggestions_read_the_table(api):
 def test_the_dashboards_cookie_does_not_open_the_api(api, path):
     cookie = {"Authorization": "", "Cookie": "session=acme-session"}
     assert api.get(path, headers=cookie).status_code == 401
+
+
+def test_the_page_has_a_form_that_charges_once_and_a_download(api):
+    api.headers.pop("Authorization", None)
+    assert 'name="idempotency_key"' in api.get("/").text
+    form = {"data": {"idempotency_key": "k", "limit": "7"}, "follow_redirects": True}
+    first, again = (api.post("/dashboard/export", **form).text for _ in "12")
+    assert "Exported 7 leads for 7 credits." in first and "Exported" not in again
+    assert "4,993" in first and "4,993" in again
+    assert len(api.get("/dashboard/leads.csv").text.splitlines()) == 8
+    form["data"]["limit"] = "none"
+    assert "Nothing was exported" in api.post("/dashboard/export", **form).text

@@ -32,7 +32,11 @@ def at_the_end(browser, app, url):
 
 @pytest.mark.parametrize(
     "headers",
-    [{"Sec-Fetch-Dest": "document"}, {"Sec-Fetch-Dest": "iframe"}, {"Accept": "application/xhtml+xml"}],
+    [
+        {"Sec-Fetch-Dest": "document"},
+        {"Sec-Fetch-Dest": "iframe"},
+        {"Accept": "application/xhtml+xml"},
+    ],
 )
 def test_a_page_load_is_held_for_three_seconds(api, app, clock, headers):
     app.hold()
