@@ -63,8 +63,9 @@ def home(fields, messages, token=""):
         f'<button id="{name}" hx-post="/shop/widget?as={name}" {attributes}>{name}</button>'
         for name, (attributes, *_) in WIDGETS.items()
     )
+    order = form(fields, "/shop/order", " ".join(messages))
     return f"""<!doctype html><script src="/htmx.js"></script><link rel="icon" href="data:,">
-    <body hx-headers='{{"X-CSRFToken": "{token}"}}'>{form(fields, "/shop/order", " ".join(messages))}
+    <body hx-headers='{{"X-CSRFToken": "{token}"}}'>{order}
     <a href="/shop/report">Report</a> <a href="/shop/report" download>Save</a>
     <a href="/shop/brief">Brief</a> {buttons}
     <div id="area"><div id="slot">old</div><div id="other">old</div></div>"""

@@ -98,7 +98,8 @@ def test_the_dashboards_cookie_does_not_open_the_api(api, path):
 
 
 def test_the_page_has_a_form_that_charges_once_and_a_download(api):
-    api.headers.pop("Authorization", None)
+    api.headers.pop("Authorization")
+    api.base_url = "http://127.0.0.1"
     assert 'name="idempotency_key"' in api.get("/").text
     form = {"data": {"idempotency_key": "k", "limit": "7"}, "follow_redirects": True}
     first, again = (api.post("/dashboard/export", **form).text for _ in "12")
