@@ -81,9 +81,10 @@ async def _note_delivery(engine: Engine, request: Request, job: Claim) -> None:
 
 def _what_names_the_caller(request: Request) -> tuple[list[bytes], list[bytes]]:
     """The names of headers and cookies: few, since a later request must repeat them all."""
-    sent = request.by_name
-    if request.caller is not None and request.caller.credential:
-        credential = request.caller.credential.encode("latin-1", "replace")
+    sent, caller = request.by_name, request.caller
+    # A credential that is only the caller's name is the same on all their devices.
+    if caller and caller.credential and caller.credential not in (caller.account, caller.user):
+        credential = caller.credential.encode("latin-1", "replace")
         roles, cookies = roles_of(tuple(sent)), cookies_in(sent.get(b"cookie"))
         if names := [name for name, it in cookies.items() if it.strip(b'"') == credential]:
             return [], names

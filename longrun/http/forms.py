@@ -79,7 +79,8 @@ def _fields(request: Request, body: Body) -> Iterator[tuple[bytes, bytes, bytes]
     if media_type == b"multipart/form-data":
         yield from fields_of(content_type, body)
     elif media_type == b"application/x-www-form-urlencoded" and len(body) <= LARGEST_PARSED_BODY:
-        yield from _encoded_fields(body[:], b"in the body")
+        if _FIELD in (text := body[:]) or _FIELD in request.raw_query():
+            yield from _encoded_fields(text, b"in the body")
     elif len(body):  # It cannot be read as a form, so a key in the URL must not vouch for it.
         yield b"", b"", os.urandom(16)
 

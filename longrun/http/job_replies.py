@@ -22,7 +22,7 @@ REPLAYED = (b"idempotent-replayed", b"true")
 # With one of these, the proxy sends a file in place of the body.
 SENT_BY_THE_PROXY = frozenset({b"x-accel-redirect", b"x-sendfile", b"x-lighttpd-send-file"})
 
-_CHECK_FIRST = "Check what it did before you send the request again with a new key."
+CHECK_FIRST = "Check what it did before you send the request again with a new key."
 _ERRORS = {
     State.CRASHED: (500, "job_failed"),
     State.TOO_LARGE: (500, "job_result_too_large"),
@@ -133,7 +133,7 @@ class JobReplies:
 
 def _error_of(state: State, job_id: str | None, advice: str | None) -> HttpError:
     return HttpError(
-        *_ERRORS[state], f"{WHY_NO_ANSWER[state]} {advice or _CHECK_FIRST}", job_id=job_id
+        *_ERRORS[state], f"{WHY_NO_ANSWER[state]} {advice or CHECK_FIRST}", job_id=job_id
     )
 
 

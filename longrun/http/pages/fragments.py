@@ -17,13 +17,13 @@ _TARGET = b"longrun-target"
 _PLAIN_ID = re.compile(rb"[\w.:-]{1,200}")
 
 
-def progress(request: Request, page: Page, url: PageUrl, step: Step | None, pause: float) -> Reply:
+def progress(request: Request, page: Page, url: PageUrl, step: Step | None) -> Reply:
     """`step` is `None` for the request that started the job."""
     names = {"id": _id_of(url), "headers": _headers(request, is_first=step is None)}
     text = fill(
         "fragment",
         url=url.to(Step.ASIDE if step in (Step.SPARE, Step.ASIDE) else Step.WAIT),
-        pause=max(20, int(pause * 1000)),
+        pause=300 if request.waits_block_others else 20,  # In ms. Elsewhere each poll is held.
         title=page.title,
         bar=bar(page),
         count=page.count,

@@ -23,7 +23,6 @@ _SHOWN_BY_BROWSERS = re.compile(
     rb"|application/(pdf|javascript|([^;]*\+)?(json|xml))|)\s*(;|$)",
     re.IGNORECASE,
 )
-_BETWEEN_LOOKS = 0.25
 
 
 def redirect(location: str) -> Reply:
@@ -38,11 +37,6 @@ def is_a_file(answer: Reply) -> bool:
     disposition = (answer.header(b"content-disposition") or b"").strip().lower()
     is_shown = _SHOWN_BY_BROWSERS.match(answer.header(b"content-type") or b"")
     return disposition.startswith(b"attachment") or not is_shown
-
-
-def pause_for(request: Request) -> float:
-    """How long a page waits between two looks. It need not, where the server can hold each."""
-    return _BETWEEN_LOOKS if request.waits_block_others else 0.0
 
 
 class PageReplies:
@@ -70,7 +64,7 @@ class PageReplies:
     ) -> Reply:
         page = wording.running(job, self.back_of(request), url.to(Step.CANCEL))
         if visitor_of(request) is Visitor.HTMX:
-            reply = fragments.progress(request, page, url, step, pause_for(request))
+            reply = fragments.progress(request, page, url, step)
         else:
             refresh = f"1; url={url.to(Step.WAIT)}"
             reply = await self.document(request, page, refresh, url.to(Step.STATUS))

@@ -14,7 +14,7 @@ from longrun.http.job_replies import JobReplies
 from longrun.http.old_sessions import OldSessions
 from longrun.http.pages import fragments, passes, urls, wording
 from longrun.http.pages.rendering import ASSETS, asset_reply, html_reply
-from longrun.http.pages.replies import PageReplies, is_a_file, pause_for, redirect
+from longrun.http.pages.replies import PageReplies, is_a_file, redirect
 from longrun.http.pages.urls import PageUrl, Step
 from longrun.http.refusals import HttpError, job_not_found
 from longrun.http.reply import Reply, json_reply
@@ -69,9 +69,7 @@ class Pages:
             await self._cancel(request, job)
         if step is Step.SPARE and "longrun_shown" in request.query:
             return html_reply(200, "")
-        if step not in (Step.SHOW, Step.SPARE) and not pause_for(request):
-            is_refresh = step is Step.WAIT and visitor is Visitor.PAGE
-            wait = _HELD_FOR_A_REFRESH if is_refresh else _HELD_FOR_PROGRESS
+        if wait := _hold_for(request, visitor, step):
             job, _ = await self._follower.follow(request, job, wait)
             if job is None:
                 raise job_not_found()
@@ -153,9 +151,18 @@ class Pages:
         return fragments.fetcher(request, url, step, answer, failure)
 
 
+def _hold_for(request: Request, visitor: Visitor | None, step: Step) -> float:
+    if step in (Step.SHOW, Step.SPARE) or request.waits_block_others:
+        return 0.0
+    if step is Step.STATUS and request.holds_a_thread:  # The script asks often instead.
+        return 0.0
+    is_refresh = step is Step.WAIT and visitor is Visitor.PAGE
+    return _HELD_FOR_A_REFRESH if is_refresh else _HELD_FOR_PROGRESS
+
+
 def _status(request: Request, job: Snapshot) -> Reply:
     if job.state is not RUNNING:
         return json_reply(200, {"running": False})
     page = wording.running(job, "", "")
     shown = {"title": page.title, "percent": page.percent, "count": page.count, "time": page.time}
-    return json_reply(200, {"running": True, "pause": pause_for(request), **shown})
+    return json_reply(200, {"running": True, **shown})

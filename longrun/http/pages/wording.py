@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from email.message import Message
 from typing import Any
 
+from longrun.core.job_state import WHY_NO_ANSWER, State
 from longrun.core.stored_job import Snapshot
 from longrun.engine.progress import progress_of
+from longrun.http.job_replies import CHECK_FIRST
 from longrun.http.request import Headers
 
 
@@ -136,11 +138,15 @@ def download(job: Snapshot, back_url: str, url: str, *, starts_now: bool) -> Pag
 def refused(status: int, fields: Mapping[str, Any], back_url: str) -> Page:
     code, seconds = fields["error"], fields.get("retryAfter", 0)
     title, message = _REFUSALS.get(code, _BUSY if seconds else _NOT_TAKEN)
+    message = message.format(when=_when(seconds))
+    _, _, advice = fields.get("message", "").partition(WHY_NO_ANSWER[State.EXPIRED])
+    if advice.strip() != CHECK_FIRST:  # It is the route's `expired_message`.
+        message += advice
     return Page(
         state="rate_limited" if code == "Rate limit exceeded" else code,
         status=status,
         title=title,
-        message=message.format(when=_when(seconds)),
+        message=message,
         back_url=back_url,
         job_id=fields.get("jobId"),
     )

@@ -44,7 +44,7 @@
       } else if (job.running) {
         misses = 0;
         show(job);
-        await sleep(0.25 - (performance.now() - asked) / 1000);
+        await sleep(0.2 - (performance.now() - asked) / 1000);
       } else {
         location.reload();
         // Still here: the browser saved the answer as a file, or a redirect led to one.
