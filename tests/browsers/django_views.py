@@ -49,7 +49,7 @@ def widget(request):
     return HttpResponse("" if status == 204 else "<i>new</i>", status=status, headers=headers)
 
 
-@as_job
+@as_job()
 def export(model_admin, request, queryset):
     return report(request)
 
