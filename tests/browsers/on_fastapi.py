@@ -1,7 +1,7 @@
 from typing import Annotated
 
 import jinja2
-from fastapi import FastAPI, Form, Request, UploadFile
+from fastapi import FastAPI, File, Form, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from longrun import Caller, key_field
@@ -47,12 +47,14 @@ def login(response: Response, user: str = ""):
 
 
 @app.post("/shop/order")
-def order(request: Request, file: UploadFile, item: Annotated[str, Form()] = ""):
+def order(
+    request: Request, file: Annotated[bytes, File()] = b"", item: Annotated[str, Form()] = ""
+):
     shop.work(request.cookies)
     if not item or request.query_params:
         return shop.form(fields.render(), note="Name an item")
     response = RedirectResponse("/", 303)
-    response.set_cookie("flash", f"Ordered {item}{file.file.read().decode()}")
+    response.set_cookie("flash", f"Ordered {item}{file.decode()}")
     return response
 
 

@@ -46,7 +46,7 @@ def test_a_form_with_a_file_survives_refresh_back_and_a_second_tab(person):
 def test_a_double_click_orders_once_and_brings_the_message_and_the_new_session(person, is_slow):
     tab = person.tab
     with tab.expect_event("requestfailed"):
-        tab.evaluate("() => [0, 200].map(ms => setTimeout(() => document.forms[0].submit(), ms))")
+        tab.eval_on_selector("form", "it => { it.submit(); setTimeout(() => it.submit(), 200) }")
     if is_slow:
         person.sees(WAITING)
     person.finish()
