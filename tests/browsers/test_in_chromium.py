@@ -166,9 +166,11 @@ def test_an_expired_answer_and_a_limit_are_pages(person):
     tab = person.tab
     person.click("Brief")
     person.sees(PACKING)
-    with tab.expect_download():
-        person.finish()
-    eventually(lambda: tab.reload().status == 410, every=0.25)
+    url = tab.url
+    person.click("Go back")
+    person.finish()
+    eventually(lambda: person.context.request.get(url).status == 410, every=0.1)
+    tab.goto(url)
     person.sees("This has expired")
     person.click("Go back")
     with tab.expect_response("**/brief") as refused:
