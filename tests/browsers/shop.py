@@ -38,7 +38,6 @@ def longrun(identify):
         page_wait=0.4,
         wait=0.4,
         poll_wait=0.4,
-        drain=1,
     )  # fmt: skip
 
 

@@ -1,5 +1,7 @@
 """In each case the work runs once, and the person ends where they would have without longrun."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -205,7 +207,9 @@ def test_the_page_rides_out_a_deploy(person):
     person.tab.fill("[name=item]", "jam")
     person.click("Order")
     person.sees(PACKING)
-    person.tab.route("**/*-status*", lambda route: route.fulfill(status=404, body="no backend"))
+    person.tab.route(
+        re.compile("-status"), lambda route: route.fulfill(status=404, body="no backend")
+    )
     person.sees("Reconnecting")
     person.site.process.terminate()
     person.finish()
