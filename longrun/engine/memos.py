@@ -9,22 +9,26 @@ from longrun.core.token_bucket import Rate
 from longrun.runtime.base import Runtime
 from longrun.runtime.forks import ForkSafeLock
 from longrun.stores.protocol import BucketSteps, Session, Store, Terms
+from longrun.stores.split import SplitStore
 
 _MEMO = "memo"
 
 
 class Memos:
     def __init__(self, store: Store, terms: Terms, buckets: BucketSteps) -> None:
+        self._buckets: BucketSteps | None = buckets
+        if isinstance(store, SplitStore):  # A store for limits may forget, or serve one process.
+            store, self._buckets = store.for_jobs, None
         self._store = store
         self._terms = replace(terms, namespace=f"{terms.namespace}/memos")  # Off the jobs' lists.
-        self._buckets = buckets
         self._guard = ForkSafeLock()
         self._session: Session | None = None
 
     async def is_first(self, runtime: Runtime, deed: str, job: Claim) -> bool:
         """True for one caller only, while the job's answer is kept: its bucket has one token."""
         once = Rate(1, job.keep, 1, window=True)
-        [decision] = await self._buckets.take(runtime, [(f"longrun {deed}", job.id, once, 1)])
+        buckets = self._opened().buckets if self._buckets is None else self._buckets
+        [decision] = await buckets.take(runtime, [(f"longrun {deed}", job.id, once, 1)])
         return decision.allowed
 
     async def write(self, runtime: Runtime, name: str, text: str, lasting: float) -> None:

@@ -9,11 +9,11 @@ class SplitStore:
     """Parts connect on first use, so neither store is asked for what the other does."""
 
     def __init__(self, for_jobs: Store, for_limits: Store) -> None:
-        self._for_jobs = for_jobs
+        self.for_jobs = for_jobs
         self._for_limits = for_limits
 
     def open(self, terms: Terms) -> Session:
-        jobs, limits = self._for_jobs.open(terms), self._for_limits.open(terms)
+        jobs, limits = self.for_jobs.open(terms), self._for_limits.open(terms)
 
         def close() -> None:
             try:

@@ -39,6 +39,16 @@ def test_each_request_that_waits_gets_them_and_no_later_one(api, app, clock):
 
 
 @on_memory
+def test_once_holds_across_workers_whatever_store_has_their_limits(serve, app, tmp_path):
+    store = f"sqlite:///{tmp_path}/jobs.db"
+    one, other = (serve(store=store, limit_store="memory://") for _ in "12")
+    app.reply = setting(*COOKIES)
+    job_id = one.start()
+    assert other.outcome(job_id).all("Set-Cookie") == COOKIES
+    assert one.poll(job_id).all("Set-Cookie") == []
+
+
+@on_memory
 def test_an_answer_that_came_directly_has_used_them_up(api, app):
     app.reply = setting(*COOKIES)
     assert api.post(key=KEY).all("Set-Cookie") == COOKIES
