@@ -98,7 +98,7 @@ class OldSessions:
                 return reply
         raise self.refusal(request)
 
-    def refusal(self, request: Request) -> HttpError:
+    def refusal(self, request: Request) -> Exception:
         return request.refusal or unknown_caller(request.identified, self._identifier.challenge)
 
     async def _repeated(self, request: Request, route: Route) -> Snapshot | None:
