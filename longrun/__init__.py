@@ -13,20 +13,22 @@ from longrun.core.errors import (
     MissingExtra,
     NoResult,
     ServerBusy,
+    StepFailed,
     StoreMisconfigured,
     StoreUnavailable,
 )
 from longrun.core.job_state import Status
 from longrun.core.policy import Capacity, Kind, Limit
 from longrun.core.token_bucket import Decision
+from longrun.engine.job_view import Job
 from longrun.engine.progress import Progress
+from longrun.engine.resuming.steps import astep, step
 from longrun.engine.run import CurrentJob, current_job, progress
 from longrun.engine.settings import JobSettings
 from longrun.http.identity import api_key_header, bearer_token, single_account
 from longrun.http.request import Request
 from longrun.http.routes import HandlerAnswer, Route
 from longrun.http.service import Longrun
-from longrun.standalone.job_view import Job
 from longrun.standalone.limiters import AsyncLimiter, Limiter
 from longrun.standalone.services import AsyncJobs, Jobs
 
@@ -60,11 +62,14 @@ __all__ = [
     "Route",
     "ServerBusy",
     "Status",
+    "StepFailed",
     "StoreMisconfigured",
     "StoreUnavailable",
     "api_key_header",
+    "astep",
     "bearer_token",
     "current_job",
     "progress",
     "single_account",
+    "step",
 ]

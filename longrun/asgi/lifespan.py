@@ -3,12 +3,15 @@
 from longrun.asgi.types import App, Message, Receive, Scope, Send
 from longrun.core.errors import ConfigError
 from longrun.frameworks.host import Host
+from longrun.frameworks.station import Entrance
 from longrun.runtime.loops import current_runtime
 
 _STARTED = "lifespan.startup.complete"
 
 
-async def serve_lifespan(app: App, host: Host, scope: Scope, receive: Receive, send: Send) -> None:
+async def serve_lifespan(
+    app: App, host: Host, entrance: Entrance, scope: Scope, receive: Receive, send: Send
+) -> None:
     """Let the app play as much of the protocol as it will, and play the rest for it."""
     runtime, unread = current_runtime(), [await receive()]
     sent: set[str] = set()
@@ -25,6 +28,7 @@ async def serve_lifespan(app: App, host: Host, scope: Scope, receive: Receive, s
     async def send_after_checks(message: Message) -> None:
         if message["type"] == _STARTED:  # The app's own start-up may add routes.
             host.prepare(scope)
+            host.serve(entrance)
             host.engine.drain_on_stop_signal(before_the_server=False)
         sent.add(message["type"])
         await send(message)
@@ -50,4 +54,5 @@ async def serve_lifespan(app: App, host: Host, scope: Scope, receive: Receive, s
         raise
     finally:
         host.is_ready = False  # A server whose lifespan has raised may carry on without it.
+        host.stop_serving()
         host.engine.expect_no_close()

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
+from longrun.asgi.entrance import AsgiEntrance
 from longrun.asgi.job import AsgiJob
 from longrun.asgi.lifespan import serve_lifespan
 from longrun.asgi.request import AsgiRequest
@@ -12,6 +13,7 @@ from longrun.asgi.types import App, Message, Receive, Scope, Send
 from longrun.core.errors import ConfigError
 from longrun.frameworks.host import Host
 from longrun.http.flow import Passage
+from longrun.http.replay import RESUMED
 from longrun.http.reply import Reply
 from longrun.http.router import NO_PLAN
 from longrun.http.service import Longrun
@@ -39,10 +41,13 @@ class LongrunMiddleware:
         host, app = self._host, app or self.app
         if scope["type"] != "http":
             if scope["type"] == "lifespan":
-                return await serve_lifespan(app, host, scope, receive, send)
+                return await serve_lifespan(
+                    app, host, AsgiEntrance(self, scope), scope, receive, send
+                )
             return await app(scope, receive, send)
         if not host.is_ready:
             host.prepare(scope)
+            host.serve(AsgiEntrance(self, scope))
             # The interpreter's exit would be too late to drain: uvicorn dies of the signal.
             host.engine.drain_on_stop_signal(before_the_server=True)
         # uvicorn passes on a method in lower case, and Django takes it for the real one.
@@ -55,6 +60,11 @@ class LongrunMiddleware:
             return await app(scope, receive, send)
 
         request = AsgiRequest(host.site, scope, receive, method, path)
+        if RESUMED in scope:
+            if scope[RESUMED].host is not host:
+                return await app(scope, receive, send)
+            reply = await host.flow.resume(request, scope.pop(RESUMED), AsgiJob)
+            return await _send_reply(request, reply, send)
         if plan is None or REPLAN in scope:
             plan = scope.pop(REPLAN)(request, plan or NO_PLAN)
         if host.siblings is not None:
@@ -62,9 +72,9 @@ class LongrunMiddleware:
         try:
             outcome = await host.flow.handle(request, plan, host.cors, AsgiJob)
         except BaseException as error:
-            if request.runtime.was_aborted(error) and (reply := host.flow.parting_reply(request)):
+            if request.runtime.was_aborted(error) and (last := host.flow.parting_reply(request)):
                 with request.runtime.shield(), suppress(Exception):  # The caller may have gone.
-                    await _send_reply(request, reply, send)
+                    await _send_reply(request, last, send)
             raise
         if isinstance(outcome, Reply):
             return await _send_reply(request, outcome, send)

@@ -1,12 +1,17 @@
 """An ASGI request."""
 
+from typing import Any
+
 import anyio
 
 from longrun.asgi.types import Message, Receive, Scope
 from longrun.core.outcome import Header
 from longrun.http.request import Request, Site, join_repeats
+from longrun.http.stored_request import plain_part
 from longrun.runtime.base import Signal
 from longrun.runtime.loops import current_runtime
+
+_NOT_STORED = ("headers", "extensions")
 
 
 class AsgiRequest(Request):
@@ -42,6 +47,10 @@ class AsgiRequest(Request):
         if not client:
             return ""
         return self.site.proxies.real_peer(client[0], client[1], self.header(b"x-forwarded-for"))
+
+    def plain_data(self) -> dict[str, Any]:
+        scope = {**self.native, "state": plain_part(self.native.get("state") or {})}
+        return plain_part({name: it for name, it in scope.items() if name not in _NOT_STORED})
 
     async def receive(self) -> tuple[bytes, bool]:
         message = await self._receive()

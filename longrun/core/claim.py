@@ -27,6 +27,7 @@ class Claim(Struct, frozen=True, gc=False):
     keep: float
     remember: float
     resume_within: float = 0.0  # How long it waits for another attempt once its lease has lapsed.
+    has_on_end: bool = False
 
     def repeats(self, earlier: "Claim") -> bool:
         """Whether this request may have the answer of the job that it found."""

@@ -67,6 +67,10 @@ class ResultTooLarge(LongrunError):
     """An answer is larger than longrun may keep."""
 
 
+class StepFailed(LongrunError):
+    """A step has run, and left no result: it raised, or what it returned cannot be stored."""
+
+
 class AnswerGone(LongrunError):
     """A large answer expired, or was evicted, while it was being read."""
 

@@ -46,7 +46,12 @@ TRANSITIONS: dict[State, dict[State, str]] = {
         State.FORGOTTEN: "withdrawn before it starts",
     },
     # Its process may only have been paused, and then the true outcome wins.
-    State.INTERRUPTED: {**_WORK_ENDS, **_EXPIRES, State.FORGOTTEN: "withdrawn before it starts"},
+    State.INTERRUPTED: {
+        **_WORK_ENDS,
+        **_EXPIRES,
+        State.FORGOTTEN: "withdrawn before it starts",
+        State.RUNNING: "a repeat resumes it",
+    },
     **dict.fromkeys(_WORK_ENDS, _EXPIRES),
     State.EXPIRED: {State.FORGOTTEN: "remember ends"},
     State.FORGOTTEN: {},

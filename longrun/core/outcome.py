@@ -6,7 +6,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from longrun.core.job_state import State
+from longrun.core.job_state import INTERRUPTED, State
 
 Header = tuple[bytes, bytes]
 
@@ -21,6 +21,10 @@ class Blob(IntEnum):
     REQUEST = 1
     STEPS = 2
     NOTES = 3
+    LATE = 4  # Results of steps, from attempts that no longer own the job.
+
+
+_OF_ATTEMPTS: tuple[Blob, ...] = (Blob.REQUEST, Blob.STEPS, Blob.LATE)
 
 
 class Body(Protocol):
@@ -53,3 +57,9 @@ class Outcome(Struct, frozen=True, gc=False):
     answer: Answer | None = None
     frees_key: bool = False
     progress: bytes = b""
+
+    def erases(self) -> tuple[Blob, ...]:
+        """The blobs that nobody needs after it. An interrupted job may yet be resumed."""
+        blobs = (Blob.REQUEST,) if self.state is INTERRUPTED else _OF_ATTEMPTS
+        is_in_blob = self.answer is not None and type(self.answer.body) is InBlob
+        return blobs if is_in_blob else (*blobs, Blob.ANSWER)

@@ -13,6 +13,8 @@ from longrun.core.token_bucket import Draw, Rate
 
 RateText = str | tuple[int, float]  # "5/minute", or a count and its seconds.
 
+_RESUME_WITHIN = 600.0
+
 
 class Kind:
     """A class of jobs that share a cap and a lifetime.
@@ -24,6 +26,9 @@ class Kind:
         remember: How much longer the job and its key are known. After that, the key runs again.
         cancellable: Whether callers may stop a job. Leave it off where half the work does harm.
         timeout: When to stop a job that is still running.
+        resumable: Whether the handler may be run again from the top, by another worker, after a
+            deploy or a crash. See `step`.
+        on_end: Called with the ended `Job`, at least once, however it ended. Sync or async.
     """
 
     def __init__(
@@ -35,6 +40,8 @@ class Kind:
         remember: Duration = 86400,
         cancellable: bool = False,
         timeout: Duration | None = None,
+        resumable: bool = False,
+        on_end: Callable[[Any], object] | None = None,
     ) -> None:
         self.name = checks.name("a Kind's name", name)
         self.max_running = checks.count("max_running", max_running)
@@ -42,13 +49,22 @@ class Kind:
         self.remember = checks.seconds("remember", remember, may_be_zero=True)
         self.cancellable = checks.flag("cancellable", cancellable)
         self.timeout = None if timeout is None else checks.seconds("timeout", timeout)
+        self.resumable = checks.flag("resumable", resumable)
+        checks.optional_function("on_end", on_end)
+        self.on_end = on_end
+        # The last fields of a `Claim`.
+        self.terms = (
+            self.cancellable, self.keep, self.remember,
+            _RESUME_WITHIN if resumable else 0.0, on_end is not None,
+        )  # fmt: skip
 
     @property
     def can_be_stopped(self) -> bool:
         return self.cancellable or self.timeout is not None
 
     def __repr__(self) -> str:
-        return f"Kind({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+        settings = (f"{name}={value!r}" for name, value in vars(self).items() if name != "terms")
+        return f"Kind({', '.join(settings)})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Kind) and vars(self) == vars(other)

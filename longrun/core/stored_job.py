@@ -18,7 +18,7 @@ from longrun.core.job_state import (
     UNFINISHED,
     State,
 )
-from longrun.core.outcome import Answer
+from longrun.core.outcome import Answer, Blob
 
 
 class Verdict(Enum):
@@ -58,6 +58,7 @@ class StoredJob(Struct, eq=False, gc=False):
     progress: bytes = b""
     answer: Answer | None = None
     ended_at: float = 0.0
+    end_due: float | None = None  # From when any worker may call `on_end`, while that is owed.
 
     def pass_time(self, now: float, lease_now: float) -> State:
         """The state that time has led to. The caller makes the change, and tidies up after it."""
@@ -93,6 +94,9 @@ class StoredJob(Struct, eq=False, gc=False):
             return Verdict.LOST
         return Verdict.STOP if self.stop_requested and self.state is RUNNING else Verdict.GO_ON
 
+    def takes(self, blob: Blob, attempt: int) -> bool:
+        return self.state in UNFINISHED and (attempt == self.attempt or blob is Blob.LATE)
+
     def may_end_as(self, state: State) -> bool:
         return state in TRANSITIONS[self.state]
 
@@ -105,3 +109,14 @@ class StoredJob(Struct, eq=False, gc=False):
     def awaits_another_attempt(self, lease_now: float) -> bool:
         lapsed_at = self.alive_until - self.claim.resume_within
         return self.state is RUNNING and lapsed_at <= lease_now < self.alive_until
+
+    def may_be_reopened(self) -> bool:
+        return self.state is INTERRUPTED and self.claim.resume_within > 0
+
+    def owes_its_end(self, now: float) -> bool:
+        return self.state is not RUNNING and self.end_due is not None and self.end_due <= now
+
+    def may_put_off_end(self, attempt: int, state: State) -> bool:
+        """Whether a call of `on_end` is owed for this very outcome, and not for a later one."""
+        is_same = self.attempt == attempt and self.state in (state, EXPIRED)
+        return is_same and self.state is not RUNNING and self.end_due is not None

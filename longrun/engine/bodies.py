@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from longrun.core.errors import AnswerGone
+from longrun.core.job_state import EXPIRED
 from longrun.core.outcome import PIECE_BYTES, Answer, Blob, InBlob
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.engine.run import Run
@@ -26,6 +27,18 @@ async def upload(runtime: Runtime, store: JobSteps, run: Run, answer: Answer) ->
         if verdict in (Verdict.LOST, Verdict.UNKNOWN):
             return verdict
     return replace(answer, body=InBlob(len(body)))
+
+
+async def with_whole_body(store: JobSteps, runtime: Runtime, job: Snapshot) -> Snapshot:
+    """Fetch all of a job's answer now, for a reader that cannot wait."""
+    if job.answer is None or not isinstance(job.answer.body, InBlob):
+        return job
+    offsets = range(0, len(job.answer.body), PIECE_BYTES)
+    try:
+        body = b"".join([await download(store, runtime, job, at) for at in offsets])
+    except AnswerGone:
+        return replace(job, state=EXPIRED, answer=None)
+    return replace(job, answer=replace(job.answer, body=body))
 
 
 async def download(store: JobSteps, runtime: Runtime, job: Snapshot, offset: int) -> bytes:

@@ -10,6 +10,7 @@ from longrun.core.errors import (
     CapacityBusy,
     JobNotCancellable,
     KeyReused,
+    ResultTooLarge,
     ServerBusy,
     StoreMisconfigured,
     StoreUnavailable,
@@ -18,11 +19,18 @@ from longrun.core.job_state import INTERRUPTED, RUNNING, State
 from longrun.core.outcome import Outcome
 from longrun.core.policy import Capacity, Kind
 from longrun.core.stored_job import Snapshot
-from longrun.engine.bodies import download
+from longrun.engine.bodies import download, with_whole_body
 from longrun.engine.events import JobRepeated, Refused
 from longrun.engine.leases import Leases
 from longrun.engine.outages import Backlog, OutageLog
 from longrun.engine.pools import Pools
+from longrun.engine.resuming.attempts import Assignment, Attempts
+from longrun.engine.resuming.endings import Endings
+from longrun.engine.resuming.history import History
+from longrun.engine.resuming.journal import Desk, Journal
+from longrun.engine.resuming.requests import Brief, store_brief, stored_piece
+from longrun.engine.resuming.scout import Scout
+from longrun.engine.resuming.writer import WriteBehind
 from longrun.engine.roster import Roster
 from longrun.engine.run import Run, Work, threads_of_current_job
 from longrun.engine.runner import Runner
@@ -59,6 +67,14 @@ class Engine:
         waiter = self._waiter = Waiter(session, roster, terms.clock)
         self._leases = Leases(session, open_session, terms, roster, runner, pools, outages)
         self._shutdown = Shutdown(roster, runner, waiter, backlog, settings)
+        behind = self._behind = WriteBehind(terms.clock.real, runner, outages)
+        desk = self.desk = Desk(
+            session.jobs, roster, runner, behind, backlog, outages, terms.clock.real, terms.lease,
+            settings.max_result_bytes, session.is_shared,
+        )  # fmt: skip
+        self._endings = Endings(desk, terms.clock)
+        self._attempts = Attempts(desk, pools, self._leases, terms.clock, self._start)
+        self.scout = Scout(desk, self._attempts, self._endings)
         self._store = session.jobs
         self._lease = terms.lease
         self._linger = self._drain = settings.drain
@@ -76,10 +92,15 @@ class Engine:
         self.wait_for_run = waiter.for_run
         self.wait_for_job = waiter.for_job
         self.read_body = partial(download, session.jobs)
+        self.with_whole_body = partial(with_whole_body, session.jobs)
         self.accounts = session.jobs.accounts
         self.namespaces = session.jobs.namespaces
         self.note_outage = outages.note
         self.drain_on_stop_signal = self._shutdown.listen
+
+    @property
+    def is_open(self) -> bool:
+        return self._roster.is_open
 
     async def submit(
         self,
@@ -89,15 +110,21 @@ class Engine:
         work: Work,
         pools: Sequence[Capacity] = (),
         trace: Mapping[str, str] | None = None,
+        brief: Brief | None = None,
     ) -> Run | Snapshot:
-        """Start a job and return its run, or return the earlier job that it repeats."""
+        """Start or resume a job and return its run, or return the earlier job that it repeats.
+
+        Args:
+            brief: Of a resumable job, and of no other.
+        """
         if holder := self._roster.holder_of_key(claim):  # Whatever the store may have forgotten.
             holder.renew_soon()
             return self._repeat(claim, holder.snapshot())
         clock, has_room = self.clock, self._roster.has_room(claim.account)
         asked_at = clock.real.now()
+        request = b"" if brief is None else await stored_piece(runtime, brief, claim.id, 0)
         try:
-            found = await self._store.claim(runtime, claim, kind.max_running, has_room)
+            found = await self._store.claim(runtime, claim, kind.max_running, has_room, request)
         except BaseException as error:
             if has_room and getattr(error, "may_have_landed", True):
                 self._backlog.add(partial(self._store.withdraw, claim=claim))
@@ -106,12 +133,22 @@ class Engine:
             if isinstance(found, Admission):
                 raise self._refusal(found, kind)
             if found.claim.id != claim.id:
-                return self._repeat(claim, self._waiter.freshen(found))
+                found = self._repeat(claim, self._waiter.freshen(found))
+                if brief is None:
+                    return found
+                return await self._reopen(
+                    runtime, found, Assignment(kind, work, pools, trace), brief
+                )
 
         slots: Sequence[Slot] = ()
         try:
             if pools:
                 slots = await self.hold(runtime, pools)
+            if brief is not None and brief.pieces > 1:
+                try:
+                    await store_brief(runtime, self._store, claim, 1, brief, 1)
+                except ResultTooLarge:
+                    found = Admission.NO_ROOM
             if clock.real.now() - asked_at > self._lease / 2 and not await self._renew(
                 runtime, claim
             ):
@@ -119,6 +156,8 @@ class Engine:
             run = Run(
                 runtime, claim, work, clock, self._leases.renew_soon, clock.waits.now(), slots
             )
+            if brief is not None:
+                run.journal = Journal(self.desk, run, History(), asked_at)
             if found is not STARTED or not self._start(run, kind, work, trace):
                 raise self._refusal(Admission.NO_ROOM, kind)
         except BaseException:
@@ -168,6 +207,7 @@ class Engine:
     async def close(self, runtime: Runtime, *, for_good: bool = True) -> None:
         """Drain, and let go of threads and connections."""
         await self._shutdown.drain(runtime)
+        self.scout.close()
         self._leases.close()
         await runtime.call(self._session.close)
         WORKERS.retire_idle()
@@ -181,13 +221,14 @@ class Engine:
     def play_dead(self, *, lapse: bool) -> None:
         """Drop all that this process holds, as its death would. For tests."""
         runs, active, slots = self._roster.leased(), self._roster.active(), self._pools.held()
-        for part in (self._roster, self._pools, self._backlog):
+        for part in (self._roster, self._pools, self._backlog, self._behind, self._endings):
             part.reset()
         if lapse:
             self._leases.renew(runs, slots, 0.0)
         for run in active:
             run.stop(INTERRUPTED, even_after_its_answer=True)
-            run.conclude(Outcome(INTERRUPTED))
+            if run.conclude(Outcome(INTERRUPTED)) and isinstance(run.journal, Journal):
+                run.journal.play_dead()
             run.ended.set()
 
     def count_held(self) -> int:
@@ -198,6 +239,8 @@ class Engine:
     def _start(self, run: Run, kind: Kind, work: Work, trace: Mapping[str, str] | None) -> bool:
         if not self._roster.add(run):
             return False
+        if kind.on_end is not None:
+            run.on_stored = partial(self._endings.tell_of_own, kind.on_end)
         try:
             self._leases.keep_alive()  # Only now, since renewals end at an empty roster.
             self._runner.start(run, kind, work, trace, self._linger)
@@ -212,7 +255,26 @@ class Engine:
         """Nobody renews a job before it starts, so a blocked event loop may have let it lapse."""
         await self._store.renew(runtime, [Renewal(claim, 1, b"")], self._lease)
         found = await self._store.read(runtime, claim.account, claim.id)
-        return found is not None and found.state is RUNNING
+        return found is not None and found.state is RUNNING and found.attempt == 1
+
+    async def _reopen(
+        self, runtime: Runtime, job: Snapshot, task: Assignment, brief: Brief
+    ) -> Run | Snapshot:
+        """Resume an interrupted job with the request that repeats it, if the rules allow."""
+        claim = job.claim
+        if not await self._attempts.may_reopen(runtime, job) or self._roster.find(claim.id):
+            return job
+        if not self._roster.has_room(claim.account):
+            raise self._refusal(Admission.NO_ROOM, task.kind)
+        try:
+            if run := await self._attempts.take(runtime, job, task, brief):
+                return run
+        except ResultTooLarge:
+            raise self._refusal(Admission.NO_ROOM, task.kind) from None
+        latest = await self.read(runtime, claim.account, claim.id) or job
+        if (latest.state, latest.attempt) == (INTERRUPTED, job.attempt):
+            raise self._refusal(Admission.ACCOUNT_FULL, task.kind)
+        return latest
 
     def _repeat(self, claim: Claim, earlier: Snapshot) -> Snapshot:
         first = earlier.claim

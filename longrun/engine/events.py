@@ -20,7 +20,10 @@ class JobStarted(Struct, frozen=True):
 
 
 class JobEnded(Struct, frozen=True):
-    """Sent once for each `JobStarted`, by the same process, from any of its threads."""
+    """Sent once for each `JobStarted`, by the same process, from any of its threads.
+
+    Its status is `running` if the job goes on in another worker.
+    """
 
     job_id: str
     kind: str

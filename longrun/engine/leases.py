@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import closing
 
 from longrun.core.errors import StoreUnavailable
-from longrun.core.job_state import State
 from longrun.core.stored_job import Verdict
 from longrun.engine.outages import OutageLog
 from longrun.engine.pools import Pools
@@ -72,16 +71,17 @@ class Leases:
         try:
             for start in range(0, len(runs), _BATCH):
                 batch = runs[start : start + _BATCH]
+                asked_at = self._timers.now()
                 renewing = session.jobs.renew(THREADS, [run.renewal() for run in batch], lease)
                 for run, verdict in zip(batch, run_blocking(renewing), strict=True):
-                    if verdict is Verdict.STOP:
-                        run.stop(State.CANCELLED)
-                    elif verdict is Verdict.LOST:
-                        run.stop(State.INTERRUPTED)
-                    elif (
-                        verdict is Verdict.UNKNOWN and not run.outcome and session is self._session
-                    ):
-                        run_blocking(self._runner.restore(THREADS, run))
+                    if run.has_left:
+                        if lease and verdict is not Verdict.LOST:  # This overtook its hand-over.
+                            self.renew([run], [], 0.0, session)
+                    elif verdict is Verdict.GO_ON:
+                        if run.journal is not None:
+                            run.journal.note_renewal(asked_at)
+                    elif verdict is Verdict.STOP or session is self._session:
+                        run_blocking(self._runner.obey(THREADS, run, verdict))
             if slots:
                 run_blocking(session.slots.renew(THREADS, slots, lease))
         except StoreUnavailable as error:

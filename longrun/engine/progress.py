@@ -35,6 +35,10 @@ class Report(msgspec.Struct):
     label: object = None
     phase: object = None
 
+    @classmethod
+    def decode(cls, progress: bytes) -> "Report":
+        return cls(*msgspec.json.decode(progress)) if progress else cls()
+
     def encode(self) -> bytes:
         """Values are cleaned here, since `progress()` must stay cheap and never fail a job."""
         done, label = _number(self.done), self.label

@@ -4,7 +4,7 @@ import threading
 
 from longrun.core.claim import Claim, is_within_fair_share
 from longrun.engine.run import Run
-from longrun.runtime.base import Signal
+from longrun.runtime.base import Runtime, Signal
 from longrun.runtime.forks import reset_now_and_after_forks
 
 
@@ -21,6 +21,7 @@ class Roster:
         self._leased: dict[str, Run] = {}
         self._by_account: dict[str, dict[str | Run, Run]] = {}  # By key, where there is one.
         self._active: set[Run] = set()
+        self._errands: dict[object, Runtime] = {}
         self._change: Signal | None = None
 
     def leased(self) -> list[Run]:
@@ -62,7 +63,8 @@ class Roster:
     def note_stored(self, run: Run) -> None:
         claim = run.claim
         with self.lock:
-            self._leased.pop(claim.id, None)
+            if self._leased.get(claim.id) is run:  # A later attempt may run here by now.
+                del self._leased[claim.id]
             runs, name = self._by_account.get(claim.account, {}), claim.key or run
             if runs.get(name) is run:  # A key that it has freed may have a new run already.
                 del runs[name]
@@ -74,6 +76,18 @@ class Roster:
     def note_returned(self, run: Run) -> None:
         self._active.discard(run)
         run.leave()
+        if self._change is not None:
+            self._change.set()
+
+    def errands(self) -> list[Runtime]:
+        """Where work is under way that is no run's, and that a drain waits for all the same."""
+        return list(self._errands.values())
+
+    def begin_errand(self, name: object, runtime: Runtime) -> None:
+        self._errands[name] = runtime
+
+    def end_errand(self, name: object) -> None:
+        self._errands.pop(name, None)
         if self._change is not None:
             self._change.set()
 

@@ -5,11 +5,12 @@ from contextvars import Context, ContextVar
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from longrun.core.claim import Claim
 from longrun.core.errors import JobCancelled
 from longrun.core.idempotency import key_as_sent
-from longrun.core.job_state import RUNNING, TRANSITIONS, State
+from longrun.core.job_state import INTERRUPTED, RUNNING, TRANSITIONS, State
 from longrun.core.outcome import Outcome
 from longrun.core.stored_job import Snapshot
 from longrun.engine.progress import Report
@@ -41,6 +42,20 @@ class Work(Protocol):
         """Cancel it, on its event loop, if that is safe. If it is not, this is asked again."""
 
 
+class StepLog(Protocol):
+    """What the engine asks of a resumable job's `Journal`."""
+
+    def judge(self, outcome: Outcome) -> Outcome | None:
+        """How the job ends, given what its steps have done. `None` if it goes on elsewhere."""
+
+    async def hand_over(self, runtime: Runtime) -> None:
+        """Store what is unwritten, and give up the lease."""
+
+    async def flush(self, runtime: Runtime) -> None: ...
+
+    def note_renewal(self, asked_at: float) -> None: ...
+
+
 class Run(Struct, eq=False):
     """Only its own methods change it. Any thread may call them."""
 
@@ -52,9 +67,13 @@ class Run(Struct, eq=False):
     began: float  # By `clock.waits`.
     slots: Sequence[Slot] = ()
     attempt: int = 1
+    journal: StepLog | None = None
+    earlier_progress: bytes = b""  # As the attempt before it left that.
+    on_stored: Callable[["Run"], None] | None = None  # Hears of each outcome that the store took.
 
     outcome: Outcome | None = None  # As soon as it is known.
     ended: Signal = field(default_factory=Signal)  # The outcome is stored, or cannot be yet.
+    has_left: bool = False  # The job is another attempt's to end, whatever `outcome` says.
     stop_as: State | None = None  # How it ends if it now stops without an answer.
     _has_been_told: bool = False  # By `progress()`. A cancel would then only cut its clean-up.
     _report: Report | None = None
@@ -79,11 +98,13 @@ class Run(Struct, eq=False):
     def leave(self) -> None:
         """Its task leads back to it, and a cycle would keep its request and answer alive."""
         self._task = self._work = None
+        if self.ended.is_set:
+            self.journal = None
 
     def note(self, done: object, total: object, label: object, phase: object) -> None:
         report = self._report
         if report is None:
-            report = self._report = Report()
+            report = self._report = Report.decode(self.earlier_progress)
         if done is not None:
             report.done = done
         if total is not None:
@@ -108,7 +129,7 @@ class Run(Struct, eq=False):
         return stirred
 
     def progress(self) -> bytes:
-        return b"" if self._report is None else self._report.encode()
+        return self.earlier_progress if self._report is None else self._report.encode()
 
     def renewal(self) -> Renewal:
         self._is_report_shared = True  # First, so that a report made meanwhile goes next time.
@@ -119,12 +140,23 @@ class Run(Struct, eq=False):
 
     def conclude(self, outcome: Outcome) -> bool:
         """Take an outcome, unless an earlier one stands. The caller lets no other call overlap."""
-        if self.outcome is not None and outcome.state not in TRANSITIONS[self.outcome.state]:
+        if self.outcome is not None and (
+            self.has_left or outcome.state not in TRANSITIONS[self.outcome.state]
+        ):
             return False
-        if outcome.answer is not None:
+        if outcome.answer is not None and outcome.state is not INTERRUPTED:
             self.stop_as = None  # What the app does after its answer may go on.
         self.outcome = outcome
         return True
+
+    def leave_to_others(self) -> None:
+        """Its next `step` or `progress()` raises. No cancel cuts short a step that is under way."""
+        self.has_left = True
+        if self.outcome is None or self.outcome.answer is None:
+            self.stop_as = self.stop_as or INTERRUPTED
+
+    def forgo_resuming(self) -> None:
+        self.claim = replace(self.claim, resume_within=0.0)
 
     def retract(self, state: State) -> None:
         """The store cannot keep its answer, so nobody gets it."""
@@ -132,7 +164,7 @@ class Run(Struct, eq=False):
 
     def snapshot(self) -> Snapshot:
         """The job as a reader would find it. An outcome shows only once it is stored."""
-        outcome = self.outcome if self.ended.is_set else None
+        outcome = self.outcome if self.ended.is_set and not self.has_left else None
         state, answer = (RUNNING, None) if outcome is None else (outcome.state, outcome.answer)
         elapsed = self._clock.waits.now() - self.began
         started_at = self._clock.now() - elapsed
@@ -181,6 +213,7 @@ class CurrentJob(NamedTuple):
     account: str
     key: str | None
     stopping: bool
+    attempt: int = 1
 
 
 def current_job() -> CurrentJob | None:
@@ -190,7 +223,7 @@ def current_job() -> CurrentJob | None:
         return None
     job = run.claim
     key = key_as_sent(job.key) or None
-    return CurrentJob(job.id, job.kind, job.account, key, run.stop_as is not None)
+    return CurrentJob(job.id, job.kind, job.account, key, run.stop_as is not None, run.attempt)
 
 
 def threads_of_current_job() -> BoundedWorkers | None:

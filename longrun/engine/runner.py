@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from longrun.core.checks import LARGEST_COUNT
 from longrun.core.claim import STARTED
 from longrun.core.errors import JobCancelled, ResultTooLarge, StoreUnavailable
-from longrun.core.job_state import INTERRUPTED, STATUS_OF, State
+from longrun.core.job_state import INTERRUPTED, RUNNING, STATUS_OF, State
 from longrun.core.outcome import PIECE_BYTES, Outcome
 from longrun.core.policy import Kind
 from longrun.core.stored_job import Verdict
@@ -19,7 +19,7 @@ from longrun.engine.events import AnswersEvicted, JobEnded, JobStarted
 from longrun.engine.outages import Backlog
 from longrun.engine.pools import Pools
 from longrun.engine.roster import Roster
-from longrun.engine.run import CURRENT_RUN, Run, Work, threads_of_current_job
+from longrun.engine.run import CURRENT_RUN, Run, StepLog, Work, threads_of_current_job
 from longrun.engine.settings import Settings
 from longrun.runtime.base import Runtime
 from longrun.stores.protocol import Session
@@ -56,25 +56,33 @@ class Runner:
         """Store an outcome and then wake those who wait for it. An answer outranks a stop."""
         if outcome.answer is not None and len(outcome.answer.body) > self._largest_answer:
             outcome = Outcome(State.TOO_LARGE)
+        journal = run.journal
+        judged = outcome if journal is None else journal.judge(outcome)
+        outcome = judged or Outcome(INTERRUPTED)
         with self._roster.lock:
             is_first = run.outcome is None
             if not self._roster.is_active(run) or not run.conclude(outcome):
                 return
-        if outcome.state is INTERRUPTED:
+            if judged is None:
+                run.leave_to_others()
+        if judged is not None and outcome.state is INTERRUPTED:
             job_id = run.claim.id
             logger.warning("Job %s was interrupted", job_id, extra={"job_id": job_id})
+        save = partial(self._hand_over, run, journal) if journal and not judged else None
         try:
             if run.slots:
                 await self._pools.release(runtime, run.slots)
-            await self._save(run, runtime)
+            await (save(runtime) if save else self._save(run, runtime))
         except BaseException as error:
-            self._backlog.add(partial(self._save, run), error)
+            self._backlog.add(save or partial(self._save, run), error)
             if not isinstance(error, StoreUnavailable):
                 raise
-            run.ended.set()  # Its own request need not wait for the store.
+            if journal is None:  # Otherwise another attempt's answer may come to stand.
+                run.ended.set()  # Its own request need not wait for the store.
         finally:
             if self._emit is not None and is_first:
-                claim, state = run.claim, (run.outcome or outcome).state
+                claim = run.claim
+                state = RUNNING if run.has_left else (run.outcome or outcome).state
                 ended = (STATUS_OF[state], state, self._waits.now() - run.began)
                 self._emit(JobEnded(claim.id, claim.kind, claim.account, *ended))
 
@@ -83,13 +91,23 @@ class Runner:
         await self.end(runtime, run, Outcome(INTERRUPTED))
         self._roster.note_returned(run)
 
+    async def obey(self, runtime: Runtime, run: Run, verdict: Verdict) -> None:
+        if verdict is Verdict.STOP:
+            run.stop(State.CANCELLED)
+        elif verdict is Verdict.LOST and run.outcome is None:
+            run.leave_to_others()
+            await self.end(runtime, run, Outcome(INTERRUPTED))
+        elif verdict is Verdict.UNKNOWN and run.outcome is None:
+            await self.restore(runtime, run)
+
     async def restore(self, runtime: Runtime, run: Run) -> None:
         """Claim a job again, which the store has forgotten as a flushed or restarted Redis does."""
+        run.forgo_resuming()  # Its request and its steps are lost too.
         claim = run.claim
         logger.error("The store has lost job %s", claim.id, extra={"job_id": claim.id})
-        again = partial(self._store.claim, runtime, max_running=LARGEST_COUNT, has_room=True)
-        if not claim.key or await again(claim) is not STARTED:  # Its key has a new holder.
-            await again(replace(claim, key="", twin=""))
+        again, terms = self._store.claim, (LARGEST_COUNT, True, b"", run.attempt)
+        if not claim.key or await again(runtime, claim, *terms) is not STARTED:
+            await again(runtime, replace(claim, key="", twin=""), *terms)  # Another has its key.
 
     async def _carry_out(
         self, run: Run, kind: Kind, work: Work, trace: Mapping[str, str] | None
@@ -141,6 +159,15 @@ class Runner:
             if kind.cancellable:
                 self._news.unwatch(run.claim.id, run.renew_soon)
 
+    async def _hand_over(self, run: Run, journal: StepLog, runtime: Runtime) -> None:
+        self._roster.begin_errand(run, runtime)
+        self._roster.note_stored(run)  # First, so that its lease is renewed no more.
+        try:
+            await journal.hand_over(runtime)
+        finally:
+            run.ended.set()
+            self._roster.end_errand(run)
+
     async def _save(self, run: Run, runtime: Runtime) -> None:
         try:
             evicted = await self._write(runtime, run)
@@ -154,6 +181,10 @@ class Runner:
                 logger.exception("The answer of job %s cannot be stored", run.claim.id)
             run.retract(State.TOO_LARGE if isinstance(error, ResultTooLarge) else State.CRASHED)
             evicted = await self._write(runtime, run)
+        if evicted is Verdict.LOST:
+            run.leave_to_others()
+        elif run.on_stored is not None:
+            run.on_stored(run)
         self._roster.note_stored(run)
         run.ended.set()
         if self._emit is not None and isinstance(evicted, int) and evicted:
@@ -162,6 +193,9 @@ class Runner:
     async def _write(self, runtime: Runtime, run: Run) -> int | Verdict:
         outcome = run.outcome
         assert outcome is not None
+        if run.journal is not None and outcome.state is INTERRUPTED:
+            with suppress(ResultTooLarge):
+                await run.journal.flush(runtime)  # A repeat may resume it.
         if outcome.answer is not None and len(outcome.answer.body) > PIECE_BYTES:
             uploaded = await upload(runtime, self._store, run, outcome.answer)
             if isinstance(uploaded, Verdict):

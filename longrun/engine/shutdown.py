@@ -60,7 +60,7 @@ class Shutdown:
         self._roster.is_open = was_open  # A server on a thread may outlive the main thread.
 
     async def drain(self, runtime: Runtime, since: float | None = None) -> None:
-        """Refuse new jobs, give the running ones time, and record the rest as interrupted."""
+        """Refuse new jobs, give the running ones time, and hand over or interrupt the rest."""
         self._roster.is_open, since = False, self._signalled_at or since
         seconds = self._drain if since is None else since + self._drain - real_monotonic()
         await self._wait_while(runtime, self._has_work, seconds)
@@ -70,10 +70,15 @@ class Shutdown:
         await self._wait_while(runtime, self._is_unwinding, _TIME_TO_UNWIND)
         await self._wait_while(runtime, self._is_storing, _TIME_TO_STORE)  # For another drain.
         await self._backlog.flush(runtime)
+        await self._wait_while(runtime, self._has_errands, _TIME_TO_UNWIND)
 
     def _has_work(self, runtime: Runtime) -> bool:
         is_unstored = any(run.outcome is not None for run in self._roster.leased())
-        return is_unstored or any(_can_move(run, runtime) for run in self._roster.active())
+        is_running = any(_can_move(run, runtime) for run in self._roster.active())
+        return is_unstored or is_running or self._has_errands(runtime)
+
+    def _has_errands(self, runtime: Runtime) -> bool:
+        return any(it is runtime or not it.stalled for it in self._roster.errands())
 
     def _is_storing(self, runtime: Runtime) -> bool:
         return any(

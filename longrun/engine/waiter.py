@@ -43,7 +43,7 @@ class Waiter:
     def freshen(self, job: Snapshot) -> Snapshot:
         """Of a job that runs here, this process knows more than the store does."""
         if job.answer is None and (run := self._roster.find(job.claim.id)):
-            return run.snapshot()
+            return run.snapshot() if run.attempt >= job.attempt else job
         return job
 
     async def for_run(self, run: Run, deadline: float, grace: float = 0.0) -> None:

@@ -34,6 +34,9 @@ class Adapter(Routed):
     def find_routes(self) -> list[AppRoute]:
         return project_routes()
 
+    def secrets(self) -> list[Any]:
+        return [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
+
     def handler_is_async(self, scope: Mapping[str, Any]) -> bool:
         path = self._path_of(scope)
         try:

@@ -30,6 +30,7 @@ class Adapter(Routed):
         inside = [] if wraps_wsgi_app else layers.layers_of(app.wsgi_app)
         super().__init__(layers.classes_of(it for it in (*outside, *inside) if it is not app))
         self._app = app
+        self._wraps_wsgi_app = bool(wraps_wsgi_app)
         self._dispatches = any(isinstance(it, DispatcherMiddleware) for it in (*outside, *inside))
 
     def find_routes(self) -> list[AppRoute]:
@@ -38,6 +39,13 @@ class Adapter(Routed):
             for rule in self._app.url_map.iter_rules()
         ]
         return [*routes, app_route(ANYTHING, None)] if self._dispatches else routes
+
+    def secrets(self) -> list[Any]:
+        config = self._app.config
+        return [config.get("SECRET_KEY"), *(config.get("SECRET_KEY_FALLBACKS") or ())]
+
+    def outermost(self) -> Any:
+        return self._app if self._wraps_wsgi_app and "wsgi_app" in vars(self._app) else None
 
     def is_websocket(self, environ: Mapping[str, Any]) -> bool:
         """Flask-Sock and its like declare their routes to Werkzeug."""

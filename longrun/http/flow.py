@@ -25,12 +25,14 @@ from longrun.http.keys import key_of
 from longrun.http.prefer import Preferences, parse_prefer
 from longrun.http.rate_limits import RateLimits, with_figures
 from longrun.http.refusals import HttpError, as_http_error, unknown_caller
+from longrun.http.replay import Replay
 from longrun.http.reply import Download, Reply
 from longrun.http.request import Request
 from longrun.http.router import Plan
 from longrun.http.routes import Route
 from longrun.http.sameness import LARGEST_INLINE_BODY, digests_of
 from longrun.http.settings import HttpSettings
+from longrun.http.stored_request import SealedRequest
 from longrun.http.upload import read_body
 from longrun.runtime.base import DeadlinePassed
 from longrun.stores.protocol import Slot
@@ -105,6 +107,19 @@ class Flow:
             await cors.share(request, reply, is_poll=plan.is_jobs_api)
         return reply
 
+    async def resume(self, request: Request, replay: Replay, capture: type[Capture]) -> Reply:
+        """A stored request has come back. It meets no limit, but its caller must still be known."""
+        run, caller = replay.run, await self._identifier.identify(request)
+        if caller is None or caller.account != run.claim.account:
+            return unknown_caller(request.identified, self._identifier.challenge).reply()
+        replay.arrive(self.stand_in(request, replay, capture))
+        # Held as at first, since the middleware further out may lend it a database session.
+        await self._engine.wait_for_run(run, self._timers.now() + self._settings.wait.usual)
+        return self._replies.running(request, run.snapshot())
+
+    def stand_in(self, request: Request, replay: Replay, capture: type[Capture]) -> Capture:
+        return capture(request, replay.body, replay.route, self._engine, self._replies)
+
     def parting_reply(self, request: Request) -> Reply | None:
         """What to tell a held request that its server is about to cut off."""
         job = request.held_for
@@ -133,36 +148,38 @@ class Flow:
         prefers = parse_prefer(request.header(b"prefer"))
         wait = prefers.cut(settings.wait.longest_for(request), by_default=not prefers.respond_async)
         work = capture(request, body, route, engine, self._replies)
-        trace = _trace_of(request) if engine.emit is not None else None
+        trace = trace_of(request) if engine.emit is not None else None
+        brief = SealedRequest(request, body) if kind.resumable else None
 
         job: Snapshot | None = None
         while job is None:  # Again only if the job that it joined was withdrawn before it started.
             claim = Claim(
                 os.urandom(16).hex(), caller.account, kind.name, route.name, caller.owner, key,
-                *digests, kind.cancellable, kind.keep, kind.remember,
+                *(digests + kind.terms),
             )  # fmt: skip
             if self._timers.now() < deadline - settings.time_for_a_claim:
-                found = await engine.submit(runtime, claim, kind, work, pools, trace)
+                found = await engine.submit(runtime, claim, kind, work, pools, trace, brief)
             else:  # After a slow upload.
                 with runtime.until(self._timers, deadline):
-                    found = await engine.submit(runtime, claim, kind, work, pools, trace)
+                    found = await engine.submit(runtime, claim, kind, work, pools, trace, brief)
 
-            # New work: the handler is running.
+            # New work, or an interrupted job that this repeat resumes: the handler is running.
             if isinstance(found, Run):
                 if not await found.ends_at_once():
                     wait = await self._hold(request, found, wait, kind.max_running)
-                job = found.snapshot()
+                job, headers = found.snapshot(), work.first_headers
+                if found.has_left and engine.is_open:  # Another attempt has the job now.
+                    job, headers = (await self._follower.follow(request, job, wait))[0] or job, None
                 if job.state is RUNNING or (prefers.respond_async and _wants_202(prefers, job)):
                     return prefers.applied_to(self._replies.running(request, job), wait, True)
-                return prefers.applied_to(
-                    self._replies.ended(request, job, work.first_headers), wait
-                )
+                return prefers.applied_to(self._replies.ended(request, job, headers), wait)
 
             # A repeat: it joins the earlier job, or has its answer.
             job = found
             if job.state is RUNNING:
                 if is_dropped := len(body) > LARGEST_INLINE_BODY:  # Many would fill the memory.
                     body = work.body = b""
+                    brief = None
                 # A job this young may yet be withdrawn for want of a slot in a pool.
                 young_for = settings.grace - job.elapsed if pools else 0.0
                 job, wait = await self._follower.follow(request, job, wait, young_for)
@@ -191,6 +208,6 @@ def _wants_202(prefers: Preferences, ended: Snapshot) -> bool:
     return prefers.wait is None and not (ended.answer and 400 <= ended.answer.status < 500)
 
 
-def _trace_of(request: Request) -> dict[str, str]:
+def trace_of(request: Request) -> dict[str, str]:
     found = ((name, request.header(name.encode())) for name in ("traceparent", "tracestate"))
     return {name: value.decode("latin-1") for name, value in found if value}

@@ -59,6 +59,14 @@ class Framework:
         """False if a broken stream may be ended as if it were whole, before the app raises."""
         return True
 
+    def secrets(self) -> list[Any]:
+        """The app's own, with the newest first."""
+        return []
+
+    def outermost(self) -> Any:
+        """The WSGI app whose own middleware longrun is part of, if there is one."""
+        return None
+
     def for_jobs(self, app: Any) -> Any:
         return app
 

@@ -10,6 +10,7 @@ from longrun.core.job_state import RUNNING, STATUS_OF, WHY_NO_ANSWER, State
 from longrun.core.outcome import PIECE_BYTES, Answer, Header
 from longrun.core.stored_job import Snapshot
 from longrun.engine.engine import Engine
+from longrun.engine.job_view import why_interrupted
 from longrun.engine.progress import progress_of
 from longrun.http.ranges import cut_to_range
 from longrun.http.rate_limits import iso_time
@@ -76,7 +77,11 @@ class JobReplies:
         id_header, answer = (self.id_header, job.claim.id.encode()), job.answer
         if answer is None or job.state in _ERRORS:
             advice = self._advice.get(job.claim.route) if job.state is State.EXPIRED else None
-            reply = _error_of(job.state, job.claim.id, advice).reply()
+            error = _error_of(job.state, job.claim.id, advice)
+            if answer is not None and job.state is State.INTERRUPTED:
+                why = why_interrupted(answer)[0]
+                error = HttpError(*_ERRORS[job.state], why, job_id=job.claim.id)
+            reply = error.reply()
             reply.headers.append(id_header)
             return reply
         body, headers = answer.body, [*(headers or answer.headers), id_header]

@@ -11,6 +11,7 @@ from longrun.core.outcome import Header
 from longrun.core.stored_job import Snapshot
 from longrun.http.addresses import Proxies
 from longrun.http.framework import Framework
+from longrun.http.sealing import Seal
 from longrun.runtime.base import Runtime, Signal
 
 
@@ -21,6 +22,7 @@ class Site(Struct):
     job_app: Any  # The app as its jobs call it.
     framework: Framework
     proxies: Proxies
+    seal: Seal | None = None  # Where a route is resumable.
 
 
 class Headers(Mapping[str, str]):
@@ -113,6 +115,10 @@ class Request:
     def peer(self) -> str:
         """The address of the other end of the connection; empty on a Unix socket."""
         raise NotImplementedError
+
+    def plain_data(self) -> dict[str, Any]:
+        """What a later attempt may have of `native`, besides the headers."""
+        return {}
 
     async def receive(self) -> tuple[bytes, bool]:
         """The next piece of the body, and whether more follows. Raises `EOFError` if cut short."""

@@ -1,5 +1,6 @@
 """`Longrun`: a service's whole policy, which an adapter applies to an app."""
 
+import os
 import re
 from collections.abc import Iterable
 from typing import Any, Unpack
@@ -18,6 +19,7 @@ from longrun.http.identity import Identifier, Identify
 from longrun.http.job_replies import JobReplies
 from longrun.http.router import Router
 from longrun.http.routes import Route
+from longrun.http.sealing import Secret, check_secrets
 from longrun.http.settings import (
     HttpSettings,
     Wait,
@@ -51,6 +53,8 @@ class Longrun:
         proxy_header: "X-Forwarded-For" or "Forwarded": the one that those proxies write.
         key_pattern: A regular expression that every idempotency key must match in full.
         check_routes: Whether to refuse a pattern that matches none of the app's routes.
+        secret: Seals the stored requests of resumable jobs. Of a list, the first seals and any
+            opens. By default, Django's or Flask's own.
         **job_settings: See `JobSettings`.
     """
 
@@ -73,10 +77,13 @@ class Longrun:
         proxy_header: str = "X-Forwarded-For",
         key_pattern: str | re.Pattern[str] | None = None,
         check_routes: bool = True,
+        secret: Secret | None = None,
         **job_settings: Unpack[JobSettings],
     ) -> None:
         own_paths = check_jobs_path(jobs_path)
         self.identify = identify
+        self._secrets = check_secrets(secret)
+        self._started_in: int | None = None  # The process that `start` was called in.
         keys = compile_key_pattern(key_pattern)
         self.key_pattern = None if keys is None else keys.pattern
         self.routes = distinct_routes(routes, own_paths)
@@ -129,6 +136,7 @@ class Longrun:
             "proxy_header": proxy_header,
             "key_pattern": key_pattern,
             "check_routes": check_routes,
+            "secret": secret,
             **job_settings,
         }
 
@@ -157,9 +165,12 @@ class Longrun:
     def start(self) -> None:
         """Say that this process serves requests, from a server's hook that runs after its fork."""
         self._engine.drain_on_stop_signal(before_the_server=False)
+        self._started_in = os.getpid()
+        for host in list(self._hosts):
+            host.start()
 
     def close(self) -> None:
-        """Refuse new jobs, give running ones `drain` seconds, and mark the rest interrupted."""
+        """Refuse new jobs, give running ones `drain` seconds, and hand over or end the rest."""
         run_blocking(self._engine.close(THREADS))
 
     async def aclose(self) -> None:

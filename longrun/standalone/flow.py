@@ -1,73 +1,41 @@
 """Function calls as jobs: the one flow behind `Jobs` and `AsyncJobs`."""
 
-import inspect
 import os
 from collections.abc import Callable
-from functools import partial
-from types import FunctionType
 from typing import Any
-
-from msgspec import Struct
-from msgspec.structs import replace
 
 from longrun.core import checks
 from longrun.core.caller import identifier
 from longrun.core.canonical_json import canonical_json
 from longrun.core.checks import Duration
 from longrun.core.claim import Claim, parse_job_id
-from longrun.core.errors import AnswerGone, ConfigError, InvalidKey, JobNotFound
+from longrun.core.errors import ConfigError, InvalidKey, JobNotFound
 from longrun.core.idempotency import KEY_RULE, fingerprint_of, parse_key
-from longrun.core.job_state import EXPIRED
-from longrun.core.outcome import PIECE_BYTES, InBlob, Outcome
 from longrun.core.policy import Kind
 from longrun.core.stored_job import Snapshot
 from longrun.engine.engine import Engine
+from longrun.engine.job_view import Job, encode_json
 from longrun.engine.run import Run
 from longrun.runtime.base import Runtime
-from longrun.standalone.job_view import Job, encode_json, failure_of, success_of
+from longrun.standalone.call import Call, is_async
+from longrun.standalone.resuming import Arguments, CallStation, Functions
 
 _PAGE = 500
 
 
-class _Call(Struct):
-    """The `Work` of calling a function."""
-
-    _engine: Engine
-    _function: Callable[..., Any]
-    _args: tuple[object, ...]
-    _kwargs: dict[str, object]
-    _is_awaiting: bool = False
-
-    async def do(self, run: Run) -> None:
-        if is_awaitable := _is_async(self._function):
-            result = self._function(*self._args, **self._kwargs)
-        else:
-            result = await run.runtime.call(partial(self._function, *self._args, **self._kwargs))
-            is_awaitable = run.runtime.suspends and inspect.isawaitable(result)
-        if is_awaitable:
-            self._is_awaiting = True
-            result = await result
-        await self._engine.end(run.runtime, run, success_of(result))
-
-    def outcome_of(self, error: BaseException) -> Outcome:
-        return failure_of(error)
-
-    def context(self) -> None:
-        pass
-
-    def settle_in(self) -> None:
-        pass
-
-    def interrupt(self, run: Run) -> bool:
-        if self._is_awaiting:
-            run.cancel_task()
-        return self._is_awaiting
-
-
 class CallFlow:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, functions: Functions) -> None:
         self._engine = engine
         self._waits = engine.clock.waits
+        self._functions = functions
+        self._station: CallStation | None = None
+
+    def serve(self, runtime: Runtime) -> None:
+        """From now on, take up the jobs that other processes leave."""
+        if self._functions.kinds:
+            if self._station is None or self._station.runtime.closed:
+                self._station = CallStation(self._engine, self._functions, runtime)
+            self._engine.scout.add(self._station)
 
     async def run(
         self,
@@ -87,7 +55,7 @@ class CallFlow:
             raise ConfigError(
                 f"pass the function and then its arguments, not a {type(function).__name__}"
             )
-        if not runtime.suspends and _is_async(function):
+        if not runtime.suspends and is_async(function):
             raise ConfigError("Jobs runs plain functions: use AsyncJobs for an async one")
         if kwargs and key is None and "idempotency_key" in kwargs:
             raise ConfigError(
@@ -96,16 +64,24 @@ class CallFlow:
             )
         engine, account = self._engine, identifier("account", account)
         key, digest = ("", "") if key is None else _bind(key, kind, args, kwargs)
+        brief = Arguments.of(args, kwargs) if kind.resumable else None
+        if brief is not None or kind.on_end is not None:
+            self._functions.admit(kind, function)
+        if self._functions.kinds:
+            self.serve(runtime)
         while True:  # Again only if the job that it joined was withdrawn before it started.
             claim = Claim(
                 os.urandom(16).hex(), account, kind.name, "", "", key, digest, digest, "",
-                kind.cancellable, kind.keep, kind.remember,
+                *kind.terms,
             )  # fmt: skip
-            found = await engine.submit(runtime, claim, kind, _Call(engine, function, args, kwargs))
+            work = brief.call(engine, function) if brief else Call(engine, function, args, kwargs)
+            found = await engine.submit(runtime, claim, kind, work, (), None, brief)
             if isinstance(found, Run):
                 if not await found.ends_at_once():
                     await engine.wait_for_run(found, deadline)
-                return Job(found.snapshot())
+                if not (found.has_left and engine.is_open):
+                    return Job(found.snapshot())
+                found = found.snapshot()
             if job := await self._whole(runtime, found, deadline):
                 return job
 
@@ -116,6 +92,7 @@ class CallFlow:
         if not isinstance(job_id, str):
             raise ConfigError(f"job_id must be text, such as job.id, not a {type(job_id).__name__}")
         account, wanted = identifier("account", account), parse_job_id(job_id)
+        self.serve(runtime)
         if wanted and (found := await self._engine.read(runtime, account, wanted)):
             if cancel:
                 await self._engine.cancel(runtime, found)
@@ -134,20 +111,7 @@ class CallFlow:
     async def _whole(self, runtime: Runtime, found: Snapshot, deadline: float) -> Job | None:
         """Wait for a job, and fetch all its answer now, since `Job.result` cannot wait."""
         job = await self._engine.wait_for_job(runtime, found, (self._waits, deadline))
-        if job is None or job.answer is None or not isinstance(job.answer.body, InBlob):
-            return None if job is None else Job(job)
-        offsets = range(0, len(job.answer.body), PIECE_BYTES)
-        try:
-            body = b"".join([await self._engine.read_body(runtime, job, at) for at in offsets])
-        except AnswerGone:
-            return Job(replace(job, state=EXPIRED, answer=None))
-        return Job(replace(job, answer=replace(job.answer, body=body)))
-
-
-def _is_async(function: Callable[..., Any]) -> bool:
-    if function.__class__ is FunctionType:
-        return bool(function.__code__.co_flags & inspect.CO_COROUTINE)
-    return inspect.iscoroutinefunction(function)
+        return None if job is None else Job(await self._engine.with_whole_body(runtime, job))
 
 
 def _bind(key: object, kind: Kind, args: object, kwargs: object) -> tuple[str, str]:

@@ -7,20 +7,26 @@ from typing import Any, Self, Unpack
 from longrun.core.checks import Duration
 from longrun.core.policy import Kind
 from longrun.engine.engine import Engine
+from longrun.engine.job_view import Job
 from longrun.engine.settings import JobSettings, Settings
 from longrun.runtime.loops import current_runtime
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.standalone.flow import CallFlow
-from longrun.standalone.job_view import Job
+from longrun.standalone.resuming import Functions, Resume
 from longrun.stores.protocol import Store
 
 Account = str | int
 
 
 class JobService:
-    def __init__(self, store: str | Store, **settings: Unpack[JobSettings]) -> None:
+    def __init__(
+        self, store: str | Store, *, resume: Resume | None = None, **settings: Unpack[JobSettings]
+    ) -> None:
+        """`resume` names the function of each resumable kind. From `with` or its first call on,
+        this process takes up such jobs of others."""
+        functions = Functions(resume, may_be_async=isinstance(self, AsyncJobs))
         self._engine = Engine(store, Settings(**settings))
-        self._flow = CallFlow(self._engine)
+        self._flow = CallFlow(self._engine, functions)
 
 
 class Jobs(JobService):
@@ -71,11 +77,12 @@ class Jobs(JobService):
         return run_blocking(self._engine.namespaces(THREADS))
 
     def close(self) -> None:
-        """Give running jobs `drain` seconds, and record the rest as interrupted."""
+        """Give running jobs `drain` seconds, and hand over or interrupt the rest."""
         run_blocking(self._engine.close(THREADS))
 
     def __enter__(self) -> Self:
         run_blocking(self._engine.open(THREADS))
+        self._flow.serve(THREADS)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -129,6 +136,7 @@ class AsyncJobs(JobService):
 
     async def __aenter__(self) -> Self:
         await self._engine.open(current_runtime())
+        self._flow.serve(current_runtime())
         return self
 
     async def __aexit__(self, *_: object) -> None:

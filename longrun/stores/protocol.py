@@ -49,14 +49,21 @@ class JobSteps(Protocol):
         """Raise `StoreMisconfigured` if the store cannot keep longrun's promises for jobs."""
 
     async def claim(
-        self, runtime: Runtime, claim: Claim, max_running: int, has_room: bool
+        self,
+        runtime: Runtime,
+        claim: Claim,
+        max_running: int,
+        has_room: bool,
+        request: bytes = b"",
+        attempt: int = 1,
     ) -> Snapshot | Admission:
-        """Find the job that stands for this request, or else `admit` it as attempt 1.
+        """Find the job that stands for this request, or else `admit` it as `attempt`.
 
         That job is the holder of its key or, without a key, the oldest running job that it
         `joins`. Finding it brings its answer and counts as use, if the claim `repeats` it.
-        The claim's own id gives `STARTED` again while attempt 1 runs, later its snapshot, and
+        The claim's own id gives `STARTED` again while that attempt runs, later its snapshot, and
         `NO_ROOM` once withdrawn. A store that is short of room keeps accounts to a fair share.
+        A `request` becomes the first piece of the new job's `Blob.REQUEST`, which a lapse erases.
         """
 
     async def withdraw(self, runtime: Runtime, claim: Claim) -> None:
@@ -76,8 +83,8 @@ class JobSteps(Protocol):
     ) -> int | Verdict:
         """Record an outcome if the job `may_end_as` that, and say how many answers it evicted.
 
-        It erases `Blob.REQUEST`, and `Blob.ANSWER` unless the body lies there. Raises
-        `ResultTooLarge` if the store has no room for the answer.
+        The blobs that the outcome `erases` go. If the job `has_on_end`, that falls due after a
+        lease, for the caller makes the call. Raises `ResultTooLarge` if the store has no room.
         """
 
     async def read(self, runtime: Runtime, account: str, job_id: str) -> Snapshot | None:
@@ -95,9 +102,9 @@ class JobSteps(Protocol):
         offset: int,
         pieces: Sequence[bytes],
     ) -> Verdict:
-        """Write an unfinished job's pieces from the number `offset` on. They last as its answer.
+        """Write pieces from the number `offset` on, if the job `takes` them, as durably as a claim.
 
-        Raises `ResultTooLarge` if the store has no room for them.
+        They last as its answer. Raises `ResultTooLarge` if the store has no room for them.
         """
 
     async def read_blob(
@@ -105,11 +112,28 @@ class JobSteps(Protocol):
     ) -> list[bytes]:
         """The pieces from the number `offset` on, up to the first that is missing."""
 
-    async def lapsed(self, runtime: Runtime, most: int) -> list[Snapshot]:
-        """Jobs of any account that are `awaits_another_attempt`, found without a scan."""
+    async def lapsed(self, runtime: Runtime, most: int, after: str = "") -> list[Snapshot]:
+        """Each job that `awaits_another_attempt` or `owes_its_end`, found without a scan.
 
-    async def take_over(self, runtime: Runtime, claim: Claim, attempt: int, taker: str) -> bool:
-        """Begin the attempt after `attempt` of such a job. Say whether `taker` now owns it."""
+        They are of any account, without answers, by rising id from above `after`.
+        """
+
+    async def take_over(
+        self, runtime: Runtime, claim: Claim, attempt: int, taker: str, max_running: int = 0
+    ) -> bool:
+        """Begin the attempt after `attempt`, if the job awaits it. Say whether `taker` owns it now.
+
+        A job that `may_be_reopened` is taken too, while its account runs fewer than `max_running`
+        of its kind. It loses its outcome, and owes its end anew.
+        """
+
+    async def put_off_end(
+        self, runtime: Runtime, job: Snapshot, seconds: float | None, if_due: bool = False
+    ) -> bool:
+        """Have `on_end` fall due in `seconds`, or never, if it `may_put_off_end`. Say if it did.
+
+        With `if_due`, only while it `owes_its_end`: of several workers, one gets to make the call.
+        """
 
     async def list_jobs(
         self, runtime: Runtime, account: str, owner: str | None, before: int | None, count: int

@@ -91,7 +91,7 @@ class VirtualWorker(Process):
     def __init__(self, world: World, policy: Longrun, store: Store) -> None:
         super().__init__(world)
         identify = policy.identify if isinstance(policy.identify, SingleAccount) else _Sender()
-        own = {"identify": identify, "clock": self.clock, "on_event": None}
+        own = {"identify": identify, "clock": self.clock, "on_event": None, "secret": "any"}
         self._service = Longrun(store, **{**policy._arguments, **own})
         self._host = Host(self.serve, self._service)
         self._host.prepare()

@@ -11,11 +11,13 @@ from longrun.core.errors import ConfigError
 from longrun.frameworks.host import Host
 from longrun.http.flow import Passage
 from longrun.http.identity import is_async
+from longrun.http.replay import RESUMED
 from longrun.http.reply import Download, Reply
 from longrun.http.router import Plan
 from longrun.http.service import Longrun
 from longrun.runtime.servers import is_being_spawned, is_under_gunicorn
 from longrun.runtime.threads import THREADS, run_blocking
+from longrun.wsgi.entrance import WsgiEntrance
 from longrun.wsgi.job import WsgiJob
 from longrun.wsgi.request import WsgiRequest, as_bytes, as_text, decode_path
 
@@ -38,7 +40,9 @@ class LongrunMiddleware:
                 "under WSGI, identify and its lookup must be plain functions, not async"
             )
         if not is_being_spawned():  # A server may run no more of our code on its main thread.
-            longrun.start()
+            self._host.engine.drain_on_stop_signal(before_the_server=False)
+        self._entrance = self._host.entrance = WsgiEntrance(self)
+        self._host.start()
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         host = self._host
@@ -56,6 +60,11 @@ class LongrunMiddleware:
                 run_blocking(host.check_alone(THREADS, server_says_not=has_several))
 
         request = WsgiRequest(host.site, environ, method, path)
+        if RESUMED in environ:
+            if environ[RESUMED].host is not host:
+                return self.app(environ, start_response)
+            resuming = host.flow.resume(request, environ.pop(RESUMED), WsgiJob)
+            return _send_reply(run_blocking(resuming), start_response)
         outcome = run_blocking(host.flow.handle(request, plan, host.cors, WsgiJob))
         if isinstance(outcome, Reply):
             return _send_reply(outcome, start_response)
@@ -67,6 +76,7 @@ class LongrunMiddleware:
 
     def _begin(self) -> None:
         self._host.prepare()
+        self._host.serve(self._entrance)
         has_heard = self._host.engine.drain_on_stop_signal(before_the_server=False)
         if not has_heard and is_under_gunicorn() and self._host.has_job_routes:
             logger.warning(

@@ -8,6 +8,7 @@ from wsgiref.types import WSGIEnvironment
 
 from longrun.core.outcome import Header
 from longrun.http.request import Request, Site
+from longrun.http.stored_request import plain_part
 from longrun.runtime.threads import THREADS
 
 _READ_BYTES = 64 << 10
@@ -78,6 +79,9 @@ class WsgiRequest(Request):
 
     def peer(self) -> str:
         return self.native.get("REMOTE_ADDR") or ""
+
+    def plain_data(self) -> dict[str, Any]:
+        return plain_part(self.native)
 
     async def receive(self) -> tuple[bytes, bool]:
         environ = self.native

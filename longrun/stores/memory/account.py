@@ -4,6 +4,7 @@ import math
 from collections import OrderedDict
 
 from longrun.core.account_lru import AccountLru
+from longrun.core.outcome import Blob
 from longrun.core.stored_job import StoredJob
 
 
@@ -13,6 +14,10 @@ class Entry(StoredJob, eq=False, gc=False):
     weight: int = 0  # What its answer counts for in the budget.
     due: int | None = None  # The second in which the sweep next looks at it.
     pieces: dict[int, bytes] | None = None  # Of all its blobs.
+
+    def erase(self, blobs: tuple[Blob, ...]) -> None:
+        if self.pieces is not None:
+            self.pieces = {at: it for at, it in self.pieces.items() if at >> 32 not in blobs}
 
 
 class Account:

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from longrun.core.claim import STARTED, WITHDRAWN_FOR, Admission, Claim
 from longrun.core.errors import ResultTooLarge
-from longrun.core.job_state import EXPIRED, INTERRUPTED, RUNNING, UNFINISHED
+from longrun.core.job_state import EXPIRED, INTERRUPTED, RUNNING
 from longrun.core.outcome import Blob, Outcome
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.runtime.base import Runtime
@@ -46,7 +46,13 @@ class MemoryJobs:
         pass
 
     async def claim(
-        self, runtime: Runtime, claim: Claim, max_running: int, has_room: bool
+        self,
+        runtime: Runtime,
+        claim: Claim,
+        max_running: int,
+        has_room: bool,
+        request: bytes = b"",
+        attempt: int = 1,
     ) -> Snapshot | Admission:
         table, now, lease_now = self._table, self._now(), self._lease_now()
         if not self._sweeper.scheduled:
@@ -57,8 +63,11 @@ class MemoryJobs:
             job = table.find_earlier(claim, now, lease_now)
             if job is None:
                 job = Entry(claim, 0, now, lease_now + self._terms.lease + claim.resume_within)
+                job.attempt = attempt
+                if request:
+                    job.pieces = {piece_number(Blob.REQUEST, 0): request}
                 return table.start(job, max_running, has_room, now, lease_now)
-            if job.claim.id == claim.id and job.state is RUNNING and job.attempt == 1:
+            if job.claim.id == claim.id and job.state is RUNNING and job.attempt == attempt:
                 return STARTED
             if claim.repeats(job.claim):
                 return self._use(job, now, lease_now)
@@ -92,6 +101,8 @@ class MemoryJobs:
             if not job.may_end_as(outcome.state):
                 return 0
             evicted = self._table.finish(job, outcome, self._terms.allowance, now, lease_now)
+            if job.claim.has_on_end:
+                self._table.owe_end(job, now + self._terms.lease)
         if claim.id in self._watchers.by_job:
             self._watchers.wake(claim.id)
         return evicted
@@ -121,7 +132,7 @@ class MemoryJobs:
             job = self._find(claim.account, claim.id)
             if job is None:
                 return Verdict.UNKNOWN
-            if job.attempt == attempt and job.state in UNFINISHED:
+            if job.takes(blob, attempt):
                 if sum(map(len, pieces)) > self._budget:
                     raise ResultTooLarge
                 job.pieces = job.pieces or {}
@@ -139,21 +150,45 @@ class MemoryJobs:
             pieces = (job and job.pieces) or {}
             return [pieces[it] for it in takewhile(pieces.__contains__, range(first, first + most))]
 
-    async def lapsed(self, runtime: Runtime, most: int) -> list[Snapshot]:
+    async def lapsed(self, runtime: Runtime, most: int, after: str = "") -> list[Snapshot]:
         now, lease_now = self._now(), self._lease_now()
         with self._guard.lock:
             jobs = [
-                it for it in self._table.running.values() if it.awaits_another_attempt(lease_now)
+                job
+                for job_id, job in sorted((self._table.running | self._table.owing).items())
+                if job_id > after and self._table.settle(job, now, lease_now)
+                if job.awaits_another_attempt(lease_now) or job.owes_its_end(now)
             ]
             return [job.snapshot(now, lease_now) for job in jobs[:most]]
 
-    async def take_over(self, runtime: Runtime, claim: Claim, attempt: int, taker: str) -> bool:
+    async def take_over(
+        self, runtime: Runtime, claim: Claim, attempt: int, taker: str, max_running: int = 0
+    ) -> bool:
         with self._guard.lock:
             job, lease_now = self._find(claim.account, claim.id), self._lease_now()
-            if job and job.attempt == attempt and job.awaits_another_attempt(lease_now):
+            if (
+                job
+                and job.attempt == attempt
+                and (
+                    job.awaits_another_attempt(lease_now)
+                    or self._table.reopen(job, max_running, self._now(), lease_now)
+                )
+            ):
                 job.attempt, job.taker = attempt + 1, taker
                 job.alive_until = lease_now + self._terms.lease + job.claim.resume_within
             return job is not None and (job.attempt, job.taker) == (attempt + 1, taker)
+
+    async def put_off_end(
+        self, runtime: Runtime, job: Snapshot, seconds: float | None, if_due: bool = False
+    ) -> bool:
+        with self._guard.lock:
+            stored, now = self._find(job.claim.account, job.claim.id), self._now()
+            if not stored or not stored.may_put_off_end(job.attempt, job.state):
+                return False
+            if if_due and not stored.owes_its_end(now):
+                return False
+            self._table.owe_end(stored, None if seconds is None else now + seconds)
+            return True
 
     async def list_jobs(
         self, runtime: Runtime, account: str, owner: str | None, before: int | None, count: int

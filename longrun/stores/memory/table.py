@@ -9,7 +9,7 @@ from longrun.core.account_lru import Allowance
 from longrun.core.claim import STARTED, Admission, Claim, admit
 from longrun.core.errors import ResultTooLarge
 from longrun.core.job_state import EXPIRED, FORGOTTEN, INTERRUPTED, RUNNING, State
-from longrun.core.outcome import Blob, InBlob, Outcome
+from longrun.core.outcome import Blob, Outcome
 from longrun.stores.memory.account import Account, Entry
 from longrun.stores.memory.budget import ACCOUNT_BYTES, RECORD_BYTES, Budget, weigh
 
@@ -18,6 +18,7 @@ class JobTable:
     def __init__(self, namespace: str, budget: Budget, tables: dict[str, "JobTable"]) -> None:
         self.accounts: dict[str, Account] = {}
         self.running: dict[str, Entry] = {}
+        self.owing: dict[str, Entry] = {}  # Those with an `end_due`.
         self.withdrawn: dict[str, float] = {}  # Until when each id starts nothing.
         self._namespace = namespace
         self._budget = budget
@@ -48,8 +49,7 @@ class JobTable:
         claim, budget, running = job.claim, self._budget, 0
         account = self.accounts.get(claim.account) or Account(self._namespace, claim.account)
         if len(account.unended) >= max_running:
-            for other in [it for it in account.unended.values() if it.claim.kind == claim.kind]:
-                running += self.settle(other, now, lease_now) and other.state is RUNNING
+            running = self._count_running(account, claim.kind, now, lease_now)
         admission = admit(running, max_running, has_room and budget.admits_job_of(account))
         if admission is not STARTED:
             return admission
@@ -60,6 +60,8 @@ class JobTable:
         account.jobs[claim.id] = account.unended[claim.id] = self.running[claim.id] = job
         if claim.key:
             account.keys[claim.key] = job
+        if claim.has_on_end:
+            self.owe_end(job, 0.0)
         budget.pin(account)
         budget.used += RECORD_BYTES
         if budget.used > budget.size:
@@ -74,8 +76,7 @@ class JobTable:
         if answer is not None and weight > budget.size - budget.pinned:
             raise ResultTooLarge
         if job.pieces is not None:
-            erased = {Blob.REQUEST, None if answer and type(answer.body) is InBlob else Blob.ANSWER}
-            job.pieces = {at: it for at, it in job.pieces.items() if at >> 32 not in erased}
+            job.erase(outcome.erases())
         if job.state is not RUNNING:
             self._drop_answer(account, job)
         self.end(job, outcome.state, now)
@@ -96,6 +97,30 @@ class JobTable:
                 self._expire(account, account.jobs[surplus])
                 evicted += 1
         return evicted + self._shed(job) if budget.used > budget.size else evicted
+
+    def reopen(self, job: Entry, max_running: int, now: float, lease_now: float) -> bool:
+        claim, account, progress = job.claim, self.accounts[job.claim.account], job.progress
+        if not job.may_be_reopened():
+            return False
+        if self._count_running(account, claim.kind, now, lease_now) >= max_running:
+            return False
+        self._drop_answer(account, job)
+        if job.due is not None:
+            del self._due[job.due][claim.id]
+        job.state, job.progress, job.due = RUNNING, progress, None
+        account.unended[claim.id] = self.running[claim.id] = job
+        if not claim.key:
+            self._budget.pin(account)
+        if claim.has_on_end:
+            self.owe_end(job, 0.0)
+        return True
+
+    def owe_end(self, job: Entry, due: float | None) -> None:
+        job.end_due = due
+        if due is None:
+            self.owing.pop(job.claim.id, None)
+        else:
+            self.owing[job.claim.id] = job
 
     def end(self, job: Entry, state: State, now: float) -> None:
         """Set when and how a job ended, or do so anew."""
@@ -119,6 +144,7 @@ class JobTable:
         else:
             del account.keyless[job.claim.id]
             self._budget.by_keyless.touch(account)
+        self.owe_end(job, None)
         del account.jobs[job.claim.id]
         self._budget.used -= RECORD_BYTES
         if not account.jobs:
@@ -131,6 +157,7 @@ class JobTable:
         if state is not job.state:
             if job.state is RUNNING:
                 self.end(job, INTERRUPTED, job.ended_at)
+                job.erase((Blob.REQUEST,))
             if state is EXPIRED:
                 self._expire(self.accounts[job.claim.account], job)
             elif state is FORGOTTEN:
@@ -151,6 +178,10 @@ class JobTable:
             else:
                 del self._due[heapq.heappop(self._seconds)]
         return True
+
+    def _count_running(self, account: Account, kind: str, now: float, lease_now: float) -> int:
+        jobs = [it for it in account.unended.values() if it.claim.kind == kind]
+        return sum(self.settle(job, now, lease_now) and job.state is RUNNING for job in jobs)
 
     def _look_again(self, job: Entry, at: float) -> None:
         if job.due is not None:

@@ -9,23 +9,24 @@ from urllib.parse import quote, unquote
 from longrun.core.claim import WITHDRAWN_FOR, Admission, Claim
 from longrun.core.errors import ResultTooLarge
 from longrun.core.job_state import RUNNING
-from longrun.core.outcome import Blob, InBlob, Outcome
+from longrun.core.outcome import Blob, Outcome
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.runtime.base import Runtime
 from longrun.stores.answers import pack_answer, piece_number
 from longrun.stores.protocol import Renewal, Terms
-from longrun.stores.redis.records import record_of, snapshot_of
+from longrun.stores.redis.records import job_of, record_of, snapshot_of
 from longrun.stores.redis.refusals import OutOfMemory
 from longrun.stores.redis.servers import Call, Servers
 from longrun.stores.watchers import Watchers
 
+_LOOKS_PER_TRIP = 200
 _hash_tag = lru_cache(maxsize=4096)(partial(quote, safe=""))
 
 
 class RedisJobs:
-    """On a cluster, no account's script can reach the index of jobs that may be resumed.
+    """On a cluster, no account's script can reach the index of jobs that may be left undone.
 
-    So a job enters it before its claim, and leaves when `lapsed` finds that it no longer runs.
+    So a job enters it before its claim, and leaves when `lapsed` finds nothing left to do.
     """
 
     def __init__(self, servers: Servers, watchers: Watchers, terms: Terms) -> None:
@@ -39,13 +40,20 @@ class RedisJobs:
             await self._servers.ask(runtime, address, "TIME")  # Each new connection is judged.
 
     async def claim(
-        self, runtime: Runtime, claim: Claim, max_running: int, has_room: bool
+        self,
+        runtime: Runtime,
+        claim: Claim,
+        max_running: int,
+        has_room: bool,
+        request: bytes = b"",
+        attempt: int = 1,
     ) -> Snapshot | Admission:
-        if claim.resume_within:
+        if claim.resume_within or claim.has_on_end:
             await self._servers.run(runtime, "leases", self._indexing("add", claim, self._lease))
         terms = (max_running, has_room, self._lease, self._allowance.refresh_on_use)
         try:
-            reply = await self._run(runtime, "claim", claim.account, record_of(claim), *terms)
+            call = self._under(claim.account), (record_of(claim, attempt), *terms)
+            reply = await self._servers.run(runtime, "jobs/claim", call, *filter(None, [request]))
         except OutOfMemory:
             return Admission.NO_ROOM
         if isinstance(reply, bytes):
@@ -66,7 +74,7 @@ class RedisJobs:
         renewed = [
             self._indexing("put", it.claim, lease)
             for it, reply in zip(renewals, replies, strict=True)
-            if it.claim.resume_within and reply != b"lost"
+            if (it.claim.resume_within or it.claim.has_on_end) and reply != b"lost"
         ]
         await self._servers.run_all(runtime, "leases", renewed)
         return [Verdict(reply.decode()) for reply in replies]
@@ -77,8 +85,11 @@ class RedisJobs:
         body = b"" if outcome.answer is None else outcome.answer.body
         step = (
             claim.id, attempt, outcome.state, outcome.progress.decode(), len(body),
-            type(body) is InBlob, outcome.frees_key, self._allowance.answers, self._allowance.size,
+            sum(1 << blob for blob in outcome.erases()), outcome.frees_key,
+            self._allowance.answers, self._allowance.size, self._lease,
         )  # fmt: skip
+        if claim.has_on_end:  # It has left the index if an earlier outcome was told.
+            await self._servers.run(runtime, "leases", self._indexing("add", claim, self._lease))
         call = self._under(claim.account), step
         reply = await self._servers.run(runtime, "jobs/finish", call, pack_answer(outcome.answer))
         return reply if isinstance(reply, int) else Verdict(reply.decode())
@@ -113,25 +124,40 @@ class RedisJobs:
         first = piece_number(blob, offset)
         return list(await self._run(runtime, "read_blob", claim.account, claim.id, first, most))
 
-    async def lapsed(self, runtime: Runtime, most: int) -> list[Snapshot]:
+    async def lapsed(self, runtime: Runtime, most: int, after: str = "") -> list[Snapshot]:
         entries = await self._servers.run(runtime, "leases", (self._index, ["lapsed"]))
-        due = [entry.decode() for entry in entries]
-        looks = [(self._under(entry[32:]), [entry[:32]]) for entry in due]
-        replies = await self._servers.run_all(runtime, "jobs/read", looks)
-        jobs, ended = [], []
-        for entry, reply in zip(due, replies, strict=True):
-            job = reply and snapshot_of(entry[32:], *reply)
-            if not job or job.state is not RUNNING:
-                ended.append((self._index, ("release", entry)))
-            elif job.time_to_live <= job.claim.resume_within:
-                jobs.append(job)
-        await self._servers.run_all(runtime, "leases", ended)
+        unread = sorted(it for it in map(bytes.decode, entries) if it[:32] > after)
+        jobs: list[Snapshot] = []
+        while unread and len(jobs) < most:
+            due, unread, done = unread[:_LOOKS_PER_TRIP], unread[_LOOKS_PER_TRIP:], []
+            looks = [(self._under(entry[32:]), [entry[:32]]) for entry in due]
+            replies = await self._servers.run_all(runtime, "jobs/read", looks)
+            for entry, reply in zip(due, replies, strict=True):
+                job, now, lease_now = job_of(entry[32:], reply[0]) if reply else (None, 0, 0)
+                if job is None or (job.state is not RUNNING and job.end_due is None):
+                    done.append((self._index, ("release", entry)))
+                elif job.awaits_another_attempt(lease_now) or job.owes_its_end(now):
+                    jobs.append(job.snapshot(now, lease_now))
+            await self._servers.run_all(runtime, "leases", done)
         return jobs[:most]
 
-    async def take_over(self, runtime: Runtime, claim: Claim, attempt: int, taker: str) -> bool:
+    async def take_over(
+        self, runtime: Runtime, claim: Claim, attempt: int, taker: str, max_running: int = 0
+    ) -> bool:
         await self._servers.run(runtime, "leases", self._indexing("add", claim, self._lease))
-        step = (claim.id, attempt, taker, self._lease)
+        step = (claim.id, attempt, taker, self._lease, max_running)
         return bool(await self._run(runtime, "take_over", claim.account, *step))
+
+    async def put_off_end(
+        self, runtime: Runtime, job: Snapshot, seconds: float | None, if_due: bool = False
+    ) -> bool:
+        claim = job.claim
+        step = (claim.id, job.attempt, job.state, -1 if seconds is None else seconds, if_due)
+        if is_done := bool(await self._run(runtime, "put_off_end", claim.account, *step)):
+            # No longer than a lease, within which a later outcome would fall due.
+            unread_for = min(seconds or 0.0, self._lease)
+            await self._servers.run(runtime, "leases", self._indexing("put", claim, unread_for))
+        return is_done
 
     async def list_jobs(
         self, runtime: Runtime, account: str, owner: str | None, before: int | None, count: int
@@ -168,4 +194,5 @@ class RedisJobs:
         return self._servers.run(runtime, f"jobs/{name}", (self._under(account), step))
 
     def _indexing(self, action: str, claim: Claim, lease: float) -> Call:
-        return self._index, (action, claim.id + claim.account, lease, claim.resume_within)
+        lasts = claim.resume_within + claim.has_on_end * (claim.keep + claim.remember)
+        return self._index, (action, claim.id + claim.account, lease, lasts)

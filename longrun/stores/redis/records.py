@@ -33,24 +33,35 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     resume_within: float = 0
     attempt: int = 1
     taker: str = ""
+    blob_bytes: int = 0
+    has_on_end: bool = False
+    end_due: float = -1  # Below 0 while nothing is owed.
 
 
 _decode = msgspec.msgpack.Decoder(tuple[Record, float, float]).decode
 
 
-def record_of(it: Claim) -> Record:
+def record_of(it: Claim, attempt: int = 1) -> Record:
     return Record(
         it.id, it.kind, it.route, it.owner, it.key, it.fingerprint, it.cancellable, it.keep,
         it.remember, format=2, sameness=it.sameness, twin=it.twin, resume_within=it.resume_within,
+        attempt=attempt, has_on_end=it.has_on_end, end_due=0 if it.has_on_end else -1,
     )  # fmt: skip
 
 
 def snapshot_of(account: str, packed: bytes, answer: bytes | None) -> Snapshot:
+    job, now, lease_now = job_of(account, packed)
+    return job.snapshot(now, lease_now, unpack_answer(answer))
+
+
+def job_of(account: str, packed: bytes) -> tuple[StoredJob, float, float]:
+    """With the two clocks as the script read them."""
     it, now, lease_now = _decode(packed)
     claim = Claim(
         it.id, account, it.kind, it.route, it.owner, it.key, it.fingerprint, it.sameness, it.twin,
-        it.cancellable, it.keep, it.remember, it.resume_within,
+        it.cancellable, it.keep, it.remember, it.resume_within, it.has_on_end,
     )  # fmt: skip
     job = StoredJob(claim, it.position, it.started_at, it.alive_until, it.state, it.attempt)
     job.progress, job.ended_at = it.progress.encode(), it.ended_at
-    return job.snapshot(now, lease_now, unpack_answer(answer))
+    job.end_due = None if it.end_due < 0 else it.end_due
+    return job, now, lease_now

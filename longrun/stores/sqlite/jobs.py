@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from longrun.core.claim import STARTED, WITHDRAWN_FOR, Admission, Claim
 from longrun.core.errors import ResultTooLarge, StoreUnavailable
 from longrun.core.job_state import EXPIRED, RUNNING
-from longrun.core.outcome import Blob, InBlob, Outcome
+from longrun.core.outcome import Blob, Outcome
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.runtime.chore import Chore
 from longrun.runtime.threads import THREADS, run_blocking
@@ -25,8 +25,14 @@ _EARLIER = """WHERE position = coalesce(
             AND state = 'running' AND (owner, kind, twin, credential) = (:owner, :kind, :twin, :by))
     ) AND NOT EXISTS (SELECT 1 FROM withdrawn WHERE id = :id AND :now < until)"""
 _RUNNING = "INDEXED BY running WHERE state = 'running' AND"
-_AWAITING = f"""{_RUNNING} owner > :prefix AND owner < :prefix || x'ff'
-    AND {ALIVE_UNTIL} - resume_within <= :lease_now LIMIT :most"""
+_OURS = "owner > :prefix AND owner < :prefix || x'ff' AND id > :after"
+_LAPSED = f"""WHERE position IN (
+        SELECT position FROM jobs {_RUNNING} {_OURS} AND (resume_within OR has_on_end)
+            AND {ALIVE_UNTIL} - resume_within <= :lease_now
+            AND (has_on_end OR :lease_now < {ALIVE_UNTIL})
+        UNION ALL SELECT position FROM owed_ends CROSS JOIN jobs ON position = job
+        WHERE end_due <= :now AND has_on_end AND state != 'running' AND {_OURS}
+    ) ORDER BY +id LIMIT :most"""
 _LISTED = """INDEXED BY listed WHERE owner = :owner AND state != 'expired' AND position < :before
     AND ifnull(due_at > :now, 1) AND ifnull(credential = :by, 1) ORDER BY position DESC LIMIT :n"""
 _PIECES = """SELECT number, chunk FROM chunks JOIN jobs USING (position)
@@ -46,19 +52,22 @@ class SQLiteJobs(JobRows):
         self.sweeper.schedule()  # Which also has an idle worker let go of a replaced file.
 
     @step
-    async def claim(self, claim: Claim, max_running: int, has_room: bool) -> Snapshot | Admission:
+    async def claim(
+        self, claim: Claim, max_running: int, has_room: bool, request: bytes = b"", attempt: int = 1
+    ) -> Snapshot | Admission:
         if not self.sweeper.scheduled:
             self.sweeper.schedule()
         owner = self._prefix + claim.account
-        request = {"id": claim.id, "key": claim.key, "twin": claim.twin, "by": claim.owner}
+        names = {"id": claim.id, "key": claim.key, "twin": claim.twin, "by": claim.owner}
         while True:
-            for job in await self._select(_EARLIER, True, owner=owner, kind=claim.kind, **request):
-                if job.claim.id == claim.id and job.state is RUNNING and job.attempt == 1:
+            for job in await self._select(_EARLIER, True, owner=owner, kind=claim.kind, **names):
+                if job.claim.id == claim.id and job.state is RUNNING and job.attempt == attempt:
                     return STARTED
                 return await self._use(job) if claim.repeats(job.claim) else self._show(job)
             terms = (self._terms.lease, max_running, has_room and self._has_room(owner))
-            row = (claim.id, owner, *astuple(claim)[2:], *terms)
-            [(reply,)] = await Write("claims", [row], bool(claim.key or claim.resume_within))
+            row = (claim.id, owner, *astuple(claim)[2:], *terms, request, attempt)
+            must_last = bool(claim.key or claim.resume_within or claim.has_on_end)
+            [(reply,)] = await Write("claims", [row], must_last)
             if reply != "found":
                 return Admission(reply)
 
@@ -80,8 +89,9 @@ class SQLiteJobs(JobRows):
         body, allowance = outcome.answer.body if outcome.answer else b"", self._terms.allowance
         job = (claim.id, self._prefix + claim.account, attempt)
         end = (outcome.state.value, outcome.progress, outcome.frees_key)
-        answer = (pack_answer(outcome.answer), len(body), isinstance(body, InBlob))
-        row = (*job, *end, *answer, allowance.answers, allowance.size)
+        answer = (pack_answer(outcome.answer), len(body), sum(1 << it for it in outcome.erases()))
+        lease = claim.has_on_end and self._terms.lease
+        row = (*job, *end, *answer, allowance.answers, allowance.size, lease)
         if replies := await Write("finishes", [row], True):
             return replies.count(("evicted",))
         verdict = await self._judge(claim, attempt)
@@ -116,18 +126,28 @@ class SQLiteJobs(JobRows):
         return [piece for due, (number, piece) in enumerate(rows, first) if number == due]
 
     @step
-    async def lapsed(self, most: int) -> list[Snapshot]:
-        jobs = await self._select(_AWAITING, prefix=self._prefix, most=most)
-        return [self._show(job) for job in jobs if job.state is RUNNING]
+    async def lapsed(self, most: int, after: str = "") -> list[Snapshot]:
+        jobs = await self._select(_LAPSED, prefix=self._prefix, most=most, after=after)
+        return [self._show(job) for job in jobs]
 
     @step
-    async def take_over(self, claim: Claim, attempt: int, taker: str) -> bool:
+    async def take_over(self, claim: Claim, attempt: int, taker: str, max_running: int = 0) -> bool:
         job = await self._find(claim.account, claim.id)
-        if job and job.awaits_another_attempt(self._lease_now):
-            row = (claim.id, attempt, job.lease_until, taker, self._terms.lease)
+        if job and (job.awaits_another_attempt(self._lease_now) or job.may_be_reopened()):
+            row = (claim.id, attempt, job.lease_until, taker, self._terms.lease, max_running)
             await Write("take_overs", [row], True)
             job = await self._find(claim.account, claim.id)
         return job is not None and (job.attempt, job.taker) == (attempt + 1, taker)
+
+    @step
+    async def put_off_end(self, job: Snapshot, seconds: float | None, if_due: bool = False) -> bool:
+        stored = await self._find(job.claim.account, job.claim.id)
+        if not stored or not stored.may_put_off_end(job.attempt, job.state):
+            return False
+        if if_due and not stored.owes_its_end(self._now):
+            return False
+        row = (stored.position, job.attempt, job.state.value, stored.end_due, seconds)
+        return bool(await Write("put_offs", [row]))
 
     @step
     async def list_jobs(

@@ -12,8 +12,9 @@ from longrun.stores.sqlite.database import CannotWrite, Database, Locked, Write
 # As in the view `overdue`.
 ALIVE_UNTIL = "CASE WHEN lease_from > :lease_now + 60 THEN resume_within ELSE lease_until END"
 _SELECT = f"""SELECT id, owner, kind, route, credential, key, fingerprint, sameness, twin,
-    cancellable, keep, remember, resume_within, position, started_at, {ALIVE_UNTIL}, state,
-    attempt, taker, stop_requested, progress, NULL, ended_at, lease_until,
+    cancellable, keep, remember, resume_within, has_on_end, position, started_at, {ALIVE_UNTIL},
+    state, attempt, taker, stop_requested, progress, NULL, ended_at,
+    CASE WHEN has_on_end THEN (SELECT end_due FROM owed_ends WHERE job = position) END, lease_until,
     used < (SELECT max(used) FROM jobs AS kept WHERE owner = jobs.owner AND used NOT NULL),
     (SELECT answer FROM answers WHERE :with_answer AND position = jobs.position) FROM jobs """
 # No index has all of an owner's rows, so they are counted in a sample. Each takes about 600 bytes.
@@ -48,7 +49,8 @@ class JobRows:
             for row in self.db.query(_SELECT + clauses, values):
                 fields = [*row]
                 fields[1], fields[9] = row[1].removeprefix(self._prefix), bool(row[9])
-                job = Job(Claim(*fields[:13]), *row[13:])
+                fields[13] = bool(row[13])
+                job = Job(Claim(*fields[:14]), *row[14:])
                 job.state = State(job.state)
                 state = job.pass_time(self._now, self._lease_now)
                 if state is FORGOTTEN or (job.state is RUNNING and state is not RUNNING):

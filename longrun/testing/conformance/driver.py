@@ -32,12 +32,13 @@ def new_claim(
     keep: float = KEEP,
     remember: float = REMEMBER,
     resume_within: float = 0.0,
+    has_on_end: bool = False,
 ) -> Claim:
     """In `owner`, `fingerprint`, `sameness` and `twin`, one character stands for a digest."""
-    digests = (fingerprint * 32, sameness * 32, twin * 32 if owner else "")
-    lifetimes = (keep, remember, resume_within)
+    digests: tuple[str, str, str] = (fingerprint * 32, sameness * 32, twin * 32 if owner else "")
+    terms = (cancellable, keep, remember, resume_within, has_on_end)
     job_id = os.urandom(16).hex()
-    return Claim(job_id, account, kind, route, owner * 32, key, *digests, cancellable, *lifetimes)
+    return Claim(job_id, account, kind, route, owner * 32, key, *(digests + terms))
 
 
 class Driver:
@@ -64,8 +65,15 @@ class Driver:
     def __exit__(self, *_: object) -> None:
         self.session.close()
 
-    def claim(self, job: Claim, cap: int = 100, has_room: bool = True) -> Snapshot | Admission:
-        return run_blocking(self._jobs.claim(THREADS, job, cap, has_room))
+    def claim(
+        self,
+        job: Claim,
+        cap: int = 100,
+        has_room: bool = True,
+        request: bytes = b"",
+        attempt: int = 1,
+    ) -> Snapshot | Admission:
+        return run_blocking(self._jobs.claim(THREADS, job, cap, has_room, request, attempt))
 
     def found(self, job: Claim, cap: int = 100, has_room: bool = True) -> Snapshot:
         found = self.claim(job, cap, has_room)
@@ -126,12 +134,28 @@ class Driver:
     def pieces(self, job: Claim, blob: Blob, offset: int = 0, most: int = 10) -> list[bytes]:
         return run_blocking(self._jobs.read_blob(THREADS, job, blob, offset, most))
 
-    def lapsed(self) -> dict[str, int]:
+    def lapsed(self, page: int = 2) -> dict[str, int]:
         """The latest attempt of each such job."""
-        return {it.claim.id: it.attempt for it in run_blocking(self._jobs.lapsed(THREADS, 100))}
+        jobs: dict[str, int] = {}
+        while more := run_blocking(self._jobs.lapsed(THREADS, page, max(jobs, default=""))):
+            ids = [job.claim.id for job in more]
+            assert len(ids) <= page and ids == sorted(ids) and not jobs.keys() & ids
+            jobs |= {job.claim.id: job.attempt for job in more}
+        return jobs
 
-    def take_over(self, job: Claim, attempt: int, taker: str) -> bool:
-        return run_blocking(self._jobs.take_over(THREADS, job, attempt, taker))
+    def put_off_end(
+        self,
+        job: Claim,
+        state: State,
+        seconds: float | None,
+        if_due: bool = False,
+        attempt: int = 1,
+    ) -> bool:
+        told = Snapshot(job, state, attempt, b"", None, 0.0, 0.0)
+        return run_blocking(self._jobs.put_off_end(THREADS, told, seconds, if_due))
+
+    def take_over(self, job: Claim, attempt: int, taker: str, cap: int = 0) -> bool:
+        return run_blocking(self._jobs.take_over(THREADS, job, attempt, taker, cap))
 
     def listed(self, account: str = "acme", owner: str | None = None, page: int = 2) -> list[str]:
         jobs: list[Snapshot] = []

@@ -29,7 +29,9 @@ _ACCOUNTS = _mostly("acme", "{other} ü\0'")
 _ATTEMPTS = _mostly(1, 2)
 _HOLDERS = st.sampled_from("abcd")
 _PROGRESS = st.sampled_from([b"", b"[1,9,null,null]", '[2,9,"ü",null]'.encode()])
-_ENDS = [state for state in TRANSITIONS[State.RUNNING] if state is not State.FORGOTTEN]
+_ENDS = [State.INTERRUPTED] * 3 + [
+    state for state in TRANSITIONS[State.RUNNING] if state is not State.FORGOTTEN
+]
 _RATES = [Rate(5, 60, 5), Rate(7, 3, 2), Rate(3, 20, 3, window=True), Rate(10**9, 1, 10**9)]
 
 # One for each field of a claim but its id.
@@ -46,6 +48,7 @@ FIELDS: dict[str, st.SearchStrategy[Any]] = {
     "keep": st.sampled_from([10.0, 100.0]),
     "remember": _mostly(200.0, 0.0),
     "resume_within": _mostly(0.0, 60.0, 60.0),
+    "has_on_end": st.booleans(),
 }
 
 
@@ -92,9 +95,13 @@ class SameAsMemory(RuleBasedStateMachine):
         job=st.builds(new_claim, **FIELDS),
         has_room=_mostly(True, False),
         size=st.none() | st.integers(0, 60),
+        request=st.sampled_from([b"", b"\0sealed"]),
+        attempt=_mostly(1, 1, 1, 2),
     )
-    def claim(self, job: Claim, has_room: bool, size: int | None) -> Any:
-        if self._agree(lambda it: it.claim(job, 3, has_room)) is not STARTED:
+    def claim(
+        self, job: Claim, has_room: bool, size: int | None, request: bytes, attempt: int
+    ) -> Any:
+        if self._agree(lambda it: it.claim(job, 3, has_room, request, attempt)) is not STARTED:
             return multiple()
         self._started.append(job)
         if size is not None:
@@ -125,10 +132,22 @@ class SameAsMemory(RuleBasedStateMachine):
         self.read(job)  # Stores may differ in which steps see a lapse.
         self._agree(lambda it: it.renew(job, progress, attempt, lease))
 
-    @rule(job=jobs, attempt=_ATTEMPTS, taker=_HOLDERS)
-    def take_over(self, job: Claim, attempt: int, taker: str) -> None:
+    @rule(job=jobs, attempt=_ATTEMPTS, taker=_HOLDERS, cap=st.sampled_from([0, 1, 3]))
+    def take_over(self, job: Claim, attempt: int, taker: str, cap: int) -> None:
         self._agree(Driver.lapsed)
-        self._agree(lambda it: it.take_over(job, attempt, taker))
+        self._agree(lambda it: it.take_over(job, attempt, taker, cap))
+
+    @rule(
+        job=jobs,
+        state=st.none() | st.sampled_from(_ENDS),
+        seconds=st.sampled_from([None, 4.0, 70.0]),
+        if_due=st.booleans(),
+        attempt=_ATTEMPTS,
+    )
+    def put_off_end(self, job: Claim, state: State | None, **terms: Any) -> None:
+        told = state or self._agree(lambda it: it.state(job))
+        self._agree(lambda it: it.put_off_end(job, told, **terms))
+        self._agree(Driver.lapsed)
 
     @rule(job=jobs, blob=st.sampled_from(Blob), offset=st.integers(0, 2), attempt=_ATTEMPTS)
     def append(self, job: Claim, blob: Blob, offset: int, attempt: int) -> None:

@@ -143,6 +143,56 @@ class StoreConformance:
             it.elapsed += 60
             assert (it.lapsed(), it.state(job)) == ({}, State.INTERRUPTED)
 
+    def test_a_request_comes_with_its_claim_and_goes_at_any_end(self, store: Store) -> None:
+        with Driver(store) as it:
+            answered, lapsed = jobs = [new_claim(twin="", resume_within=60) for _ in range(2)]
+            for job in jobs:
+                it.claim(job, request=b"sealed")
+                it.append(job, Blob.STEPS, 0, [b"step"])
+                assert it.pieces(job, Blob.REQUEST) == [b"sealed"]
+            it.finish(answered)
+            it.elapsed += LEASE + 60
+            assert [it.pieces(job, Blob.REQUEST) for job in jobs] == [[], []]
+            assert [it.pieces(job, Blob.STEPS) for job in (answered, lapsed)] == [[], [b"step"]]
+
+    def test_only_a_late_result_is_taken_from_an_earlier_attempt(self, store: Store) -> None:
+        with Driver(store) as it:
+            job = new_claim(resume_within=60)
+            assert {it.claim(job, attempt=3) for _ in range(2)} == {Admission.STARTED}
+            assert it.append(job, Blob.LATE, 7, [b"late"], attempt=2) is Verdict.LOST
+            assert it.pieces(job, Blob.LATE, 7) == [b"late"]
+            assert [it.renew(job, attempt=n) for n in (1, 3)] == [Verdict.LOST, Verdict.GO_ON]
+
+    def test_a_repeat_reopens_an_interrupted_job_within_the_cap(self, store: Store) -> None:
+        with Driver(store) as it:
+            job, plain = it.start(new_claim(_KEY, resume_within=60)), it.start(new_claim("plain"))
+            it.append(job, Blob.STEPS, 0, [b"step"])
+            for ended in (job, plain):
+                it.finish(ended, state=State.INTERRUPTED)
+            it.start(new_claim("other"))
+            assert [it.take_over(job, 1, "a", cap) for cap in (0, 1, 2, 2)] == [0, 0, 1, 1]
+            assert not it.take_over(plain, 1, "a", cap=9)
+            for _ in range(8):  # Past the `keep` of its first end.
+                it.elapsed += LEASE / 2
+                it.renew(job, attempt=2)
+            assert (it.state(job), it.pieces(job, Blob.STEPS)) == (State.RUNNING, [b"step"])
+            assert it.claim(new_claim("one more"), cap=1) is Admission.ACCOUNT_FULL
+            assert job.id in it.listed()
+
+    def test_an_end_is_owed_until_its_own_outcome_has_been_told(self, store: Store) -> None:
+        with Driver(store) as it:
+            job, lapse = it.start(new_claim(has_on_end=True)), State.INTERRUPTED
+            assert (it.lapsed(), it.put_off_end(job, State.RUNNING, None)) == ({}, False)
+            it.elapsed += LEASE
+            assert it.lapsed() == {job.id: 1}
+            assert [it.put_off_end(job, lapse, 5, if_due=True) for _ in range(2)] == [True, False]
+            assert (it.lapsed(), it.put_off_end(job, lapse, None), it.lapsed()) == ({}, True, {})
+            it.finish(job)
+            assert (it.put_off_end(job, lapse, None), it.lapsed()) == (False, {})
+            it.elapsed += KEEP
+            assert it.lapsed() == {job.id: 1}
+            assert (it.put_off_end(job, State.COMPLETED, None), it.lapsed()) == (True, {})
+
     def test_an_answer_expires_and_then_its_key_is_forgotten(self, store: Store) -> None:
         with Driver(store) as it:
             job = it.complete(new_claim(_KEY))

@@ -13,6 +13,7 @@ local STATE, PROGRESS, STOP, POSITION, STARTED, ENDED = 10, 11, 12, 13, 14, 15
 local ALIVE_UNTIL, WATCHED, SIZE = 16, 17, 18
 -- Format 1 ends here. Its scripts keep the fields that follow, and its jobs lack them.
 local SAMENESS, TWIN, RESUME_WITHIN, ATTEMPT, TAKER, BLOB_BYTES = 20, 21, 22, 23, 24, 25
+local HAS_ON_END, END_DUE = 26, 27
 local FEW_BYTES = 65536 -- Too few to be anyone's unfair share.
 
 local under = KEYS[1]
@@ -62,11 +63,22 @@ local function save_running(job, lease)
   if has_pieces(job) then outlive(under .. 'chunks:' .. job[ID], alive_for + job[KEEP]) end
 end
 
-local function drop_answer(entry)
+local function erase(job, blobs) -- One bit for each.
+  local chunks = under .. 'chunks:' .. job[ID]
+  for _, number in ipairs(has_pieces(job) and call('HKEYS', chunks) or {}) do
+    if bit.band(blobs, 2 ^ math.floor(number / 2 ^ 32)) > 0 then call('HDEL', chunks, number) end
+  end
+end
+
+local function drop_answer(entry, runs_again)
   local id = string.sub(entry, 1, 32)
   call('ZREM', under .. 'expiry', entry)
-  call('ZREM', under .. 'listed', id)
-  call('UNLINK', under .. 'answer:' .. id, under .. 'chunks:' .. id)
+  if runs_again then
+    call('UNLINK', under .. 'answer:' .. id)
+  else
+    call('ZREM', under .. 'listed', id)
+    call('UNLINK', under .. 'answer:' .. id, under .. 'chunks:' .. id)
+  end
   if call('ZREM', under .. 'lru', entry) == 1 then
     local left = call('DECRBY', under .. 'size', string.sub(entry, 33))
     if left <= 0 then call('DEL', under .. 'size') end
@@ -92,6 +104,7 @@ local function find(id, spares_lapse)
     call('ZADD', under .. 'expiry', job[ENDED] + job[KEEP], answer_entry(job))
     outlive(under .. 'expiry', left)
     call('ZREM', running_entry(job))
+    erase(job, 2 ^ BLOB.REQUEST)
   end
   local expires = job[ENDED] + job[KEEP]
   local is_kept = call('EXISTS', under .. 'answer:' .. id) == 1
@@ -99,6 +112,17 @@ local function find(id, spares_lapse)
   if now >= expires + job[REMEMBER] then return nil end
   if now >= expires or not is_kept then job[STATE], job[PROGRESS] = 'expired', '' end
   return job
+end
+
+local function count_running(job, max_running)
+  local running = running_entry(job)
+  local count = call('ZCARD', running)
+  if count < max_running then return count end
+  for _, entry in ipairs(call('ZRANGEBYSCORE', running, '-inf', lease_now)) do
+    find(string.sub(entry, -32))
+    call('ZREM', running, entry)
+  end
+  return call('ZCARD', running)
 end
 
 local function seen(job, with_answer, refresh_on_use)

@@ -4,7 +4,7 @@ CREATE TEMP TRIGGER batch AFTER UPDATE ON clock BEGIN
     DELETE FROM replies;
     DELETE FROM claims; DELETE FROM withdrawals; DELETE FROM renewals; DELETE FROM take_overs;
     DELETE FROM stops; DELETE FROM pieces; DELETE FROM finishes; DELETE FROM uses;
-    DELETE FROM sweeps;
+    DELETE FROM sweeps; DELETE FROM put_offs;
 END;
 
 -- `StoredJob.pass_time`. A lease from the future began before a reboot, and lapsed at the boot.
@@ -19,6 +19,7 @@ CREATE TEMP TRIGGER pass_time INSTEAD OF DELETE ON overdue BEGIN
         ended_at = max(started_at, OLD.now - (OLD.lease_now - OLD.alive_until)),
         due_at = max(started_at, OLD.now - (OLD.lease_now - OLD.alive_until)) + keep
     WHERE position = OLD.position AND state = 'running';
+    DELETE FROM chunks WHERE changes() AND position = OLD.position AND number >> 32 = 1;
     UPDATE jobs SET state = 'expired' WHERE position = OLD.position AND due_at <= OLD.now;
     DELETE FROM jobs WHERE position = OLD.position AND due_at <= OLD.now;
 END;
@@ -31,12 +32,15 @@ CREATE TEMP TRIGGER expire AFTER UPDATE OF state ON main.jobs WHEN NEW.state = '
     UPDATE jobs SET progress = x'', used = NULL, due_at = ended_at + keep + remember
     WHERE position = OLD.position;
 END;
+CREATE TEMP TRIGGER forget AFTER DELETE ON main.jobs WHEN OLD.has_on_end BEGIN
+    DELETE FROM owed_ends WHERE job = OLD.position;
+END;
 CREATE TEMP TABLE sweeps (step, id);
 CREATE TEMP TRIGGER sweep AFTER DELETE ON sweeps BEGIN DELETE FROM overdue WHERE id = OLD.id; END;
 
 CREATE TEMP TABLE claims (
     step, id, owner, kind, route, credential, key, fingerprint, sameness, twin, cancellable,
-    keep, remember, resume_within, lease, max_running, has_room
+    keep, remember, resume_within, has_on_end, lease, max_running, has_room, request, attempt
 );
 CREATE TEMP TRIGGER claim AFTER DELETE ON claims BEGIN
     DELETE FROM overdue WHERE owner = OLD.owner AND kind = OLD.kind AND state = 'running' AND (
@@ -55,11 +59,18 @@ CREATE TEMP TRIGGER claim AFTER DELETE ON claims BEGIN
     FROM jobs INDEXED BY running WHERE owner = OLD.owner AND kind = OLD.kind AND state = 'running';
     INSERT INTO jobs (
         id, owner, kind, route, credential, key, fingerprint, sameness, twin, cancellable,
-        keep, remember, resume_within, state, started_at, lease_from, lease_until
+        keep, remember, resume_within, has_on_end, attempt, state, started_at, lease_from,
+        lease_until
     ) SELECT OLD.id, OLD.owner, OLD.kind, OLD.route, OLD.credential, OLD.key, OLD.fingerprint,
         OLD.sameness, OLD.twin, OLD.cancellable, OLD.keep, OLD.remember, OLD.resume_within,
-        'running', now, lease_now, lease_now + OLD.lease + OLD.resume_within
+        OLD.has_on_end, OLD.attempt, 'running', now, lease_now,
+        lease_now + OLD.lease + OLD.resume_within
     FROM clock, replies WHERE replies.rowid = last_insert_rowid() AND reply = 'started';
+    INSERT INTO chunks SELECT last_insert_rowid(), 1 << 32, OLD.request  -- `Blob.REQUEST` is 1.
+    WHERE changes() AND length(OLD.request);
+END;
+CREATE TEMP TRIGGER owe_end AFTER INSERT ON main.jobs WHEN NEW.has_on_end BEGIN
+    REPLACE INTO owed_ends VALUES (NEW.position, 0);
 END;
 
 CREATE TEMP TABLE withdrawals (step, id, known_for);
@@ -87,11 +98,38 @@ CREATE TEMP TRIGGER renew AFTER DELETE ON renewals BEGIN
 END;
 
 -- A renewal since the taker looked has moved `lease_until`.
-CREATE TEMP TABLE take_overs (step, id, attempt, lease_until, taker, lease);
+CREATE TEMP TABLE take_overs (step, id, attempt, lease_until, taker, lease, max_running);
 CREATE TEMP TRIGGER take_over AFTER DELETE ON take_overs BEGIN
-    UPDATE jobs SET attempt = attempt + 1, taker = OLD.taker, (lease_from, lease_until) =
-        (SELECT lease_now, lease_now + OLD.lease + resume_within FROM clock)
-    WHERE (id, attempt, lease_until, state) = (OLD.id, OLD.attempt, OLD.lease_until, 'running');
+    DELETE FROM overdue WHERE OLD.max_running AND state = 'running'
+        AND owner = (SELECT owner FROM jobs WHERE id = OLD.id);
+    UPDATE jobs SET attempt = attempt + 1, taker = OLD.taker, state = 'running',
+        (lease_from, lease_until) =
+            (SELECT lease_now, lease_now + OLD.lease + resume_within FROM clock)
+    WHERE (id, attempt, lease_until) = (OLD.id, OLD.attempt, OLD.lease_until)
+        AND (state = 'running' OR state = 'interrupted' AND OLD.max_running > (
+            SELECT count(*) FROM jobs AS other
+            WHERE (other.owner, other.kind) = (jobs.owner, jobs.kind) AND other.state = 'running'
+        ));
+END;
+CREATE TEMP TRIGGER reopen AFTER UPDATE OF attempt ON main.jobs WHEN OLD.state != 'running' BEGIN
+    DELETE FROM answers WHERE position = OLD.position;
+    UPDATE totals SET answers = answers - 1, size = size - OLD.size
+    WHERE owner = OLD.owner AND OLD.used NOT NULL;
+    DELETE FROM totals WHERE owner = OLD.owner AND answers = 0;
+    UPDATE jobs SET used = NULL, size = 0, due_at = NULL WHERE position = OLD.position;
+    REPLACE INTO owed_ends SELECT OLD.position, 0 WHERE OLD.has_on_end;
+END;
+
+-- It replies if the job is still as the caller read it.
+CREATE TEMP TABLE put_offs (step, position, attempt, state, end_due, seconds);
+CREATE TEMP TRIGGER put_off AFTER DELETE ON put_offs WHEN EXISTS (
+    SELECT 1 FROM jobs, owed_ends WHERE position = OLD.position AND job = position
+        AND (attempt, end_due) = (OLD.attempt, OLD.end_due) AND state IN (OLD.state, 'expired')
+) BEGIN
+    DELETE FROM owed_ends WHERE job = OLD.position;
+    INSERT INTO owed_ends SELECT OLD.position, now + OLD.seconds FROM clock
+    WHERE OLD.seconds NOT NULL;
+    INSERT INTO replies VALUES (OLD.step, 'put off');
 END;
 
 CREATE TEMP TABLE stops (step, id);
@@ -101,8 +139,8 @@ END;
 
 CREATE TEMP TABLE pieces (step, id, attempt, number, piece);
 CREATE TEMP TRIGGER append AFTER DELETE ON pieces BEGIN
-    UPDATE jobs SET appends = appends + 1
-    WHERE id = OLD.id AND attempt = OLD.attempt AND state IN ('running', 'interrupted');
+    UPDATE jobs SET appends = appends + 1 WHERE id = OLD.id AND state IN ('running', 'interrupted')
+        AND (attempt = OLD.attempt OR OLD.number >> 32 = 4);  -- `Blob.LATE`
     REPLACE INTO chunks SELECT position, OLD.number, OLD.piece FROM jobs
     WHERE id = OLD.id AND changes();
 END;
@@ -116,8 +154,8 @@ END;
 
 -- It replies 'ended' if the job `may_end_as` that, and then 'evicted' for each answer that goes.
 CREATE TEMP TABLE finishes (
-    step, id, owner, attempt, state, progress, frees_key, answer, size, in_blob,
-    most_answers, most_size
+    step, id, owner, attempt, state, progress, frees_key, answer, size, erased,
+    most_answers, most_size, lease
 );
 CREATE TEMP TRIGGER age BEFORE DELETE ON finishes BEGIN DELETE FROM overdue WHERE id = OLD.id; END;
 CREATE TEMP TRIGGER finish AFTER DELETE ON finishes WHEN EXISTS (
@@ -130,7 +168,9 @@ CREATE TEMP TRIGGER finish AFTER DELETE ON finishes WHEN EXISTS (
         size = size + excluded.size;
     REPLACE INTO answers SELECT position, OLD.answer FROM jobs WHERE id = OLD.id;
     DELETE FROM chunks WHERE position = (SELECT position FROM jobs WHERE id = OLD.id)
-        AND number >> 32 BETWEEN OLD.in_blob AND 1;  -- `Blob.ANSWER` is 0, and `Blob.REQUEST` 1.
+        AND OLD.erased >> (number >> 32) & 1;  -- One bit for each blob.
+    REPLACE INTO owed_ends SELECT position, now + OLD.lease FROM clock CROSS JOIN jobs
+    WHERE OLD.lease AND id = OLD.id;
     UPDATE jobs SET key = '' WHERE id = OLD.id AND OLD.frees_key;
     UPDATE jobs SET state = OLD.state, progress = OLD.progress, size = OLD.size,
         (ended_at, due_at) = (SELECT now, now + keep FROM clock),

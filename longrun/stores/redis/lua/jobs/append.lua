@@ -1,7 +1,8 @@
 local id, attempt, first, size = unpack(step)
 local job, chunks = find(id), under .. 'chunks:' .. id
 local verdict = verdict_on(job, attempt)
-if not job or verdict == 'lost' or not is_unfinished(job) then return verdict end
+local is_fenced = verdict == 'lost' and math.floor(first / 2 ^ 32) ~= BLOB.LATE
+if not job or is_fenced or not is_unfinished(job) then return verdict end
 local held = job[BLOB_BYTES] or 0
 if held + size <= FEW_BYTES then go_on_if_full()
 elseif held + size >= free_memory() then return false end -- Its fair share, as for an account.

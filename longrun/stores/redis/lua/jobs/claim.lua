@@ -1,15 +1,17 @@
 local request, max_running, has_room, lease, refresh_on_use = unpack(step)
 local RECORD_BYTES = 600 -- What the server spends on a job and its key.
-local running, made = running_entry(request), under .. 'made:' .. request[KIND]
+local made = under .. 'made:' .. request[KIND]
 local own, holder, size, records, room = unpack(call('MGET', under .. 'job:' .. request[ID],
   under .. 'key:' .. request[KEY], under .. 'size', made, under .. 'room'))
 if own == '' then return 'no_room' end
 
 local earlier = own and find(request[ID])
-if earlier and earlier[STATE] == 'running' and earlier[ATTEMPT] == 1 then return 'started' end
+if earlier and earlier[STATE] == 'running' and earlier[ATTEMPT] == request[ATTEMPT] then
+  return 'started'
+end
 earlier = earlier or holder and find(holder)
 if not earlier and request[KEY] == '' and request[TWIN] ~= '' then
-  for _, entry in ipairs(call('ZRANGE', running, 0, -1)) do
+  for _, entry in ipairs(call('ZRANGE', (running_entry(request)), 0, -1)) do
     local job = string.sub(entry, 1, -65) == request[OWNER] and find(string.sub(entry, -32))
     local is_twin = job and job[STATE] == 'running' and job[TWIN] == request[TWIN]
     if is_twin and (not earlier or job[POSITION] < earlier[POSITION]) then earlier = job end
@@ -20,13 +22,7 @@ if earlier then
   return seen(earlier, request[KEY] == '' or earlier[compared] == request[compared], refresh_on_use)
 end
 
-if call('ZCARD', running) >= max_running then
-  for _, entry in ipairs(call('ZRANGEBYSCORE', running, '-inf', lease_now)) do
-    find(string.sub(entry, -32))
-    call('ZREM', running, entry)
-  end
-  if call('ZCARD', running) >= max_running then return 'account_full' end
-end
+if count_running(request, max_running) >= max_running then return 'account_full' end
 if not has_room then return 'no_room' end
 
 local pinned = (records or 0) * RECORD_BYTES
@@ -40,5 +36,9 @@ end
 request[POSITION], request[STARTED] = tick, now
 call('ZADD', under .. 'listed', order, request[ID])
 if call('INCR', made) == 1 then call('PEXPIRE', made, ttl(request[KEEP] + request[REMEMBER])) end
+if ARGV[3] then
+  call('HSET', under .. 'chunks:' .. request[ID], string.format('%d', BLOB.REQUEST * 2 ^ 32), ARGV[3])
+  request[BLOB_BYTES] = #ARGV[3]
+end
 save_running(request, lease)
 return 'started'

@@ -1,4 +1,5 @@
-local id, attempt, state, progress, size, in_blob, frees_key, most_answers, most_size = unpack(step)
+local id, attempt, state, progress, size, erased, frees_key, most_answers, most_size, lease =
+  unpack(step)
 local lru, expiry, total = under .. 'lru', under .. 'expiry', under .. 'size'
 local job = find(id)
 local verdict = verdict_on(job, attempt)
@@ -11,11 +12,7 @@ if job[STATE] ~= 'running' then call('ZREM', expiry, answer_entry(job)) end
 local keep, life, chunks = job[KEEP], ttl(job[KEEP] + job[REMEMBER]), under .. 'chunks:' .. id
 call('SET', under .. 'answer:' .. id, ARGV[3], 'PX', ttl(keep))
 if has_pieces(job) then
-  for _, number in ipairs(call('HKEYS', chunks)) do
-    local blob = math.floor(number / 2 ^ 32)
-    local is_needless = blob == BLOB.REQUEST or (blob == BLOB.ANSWER and not in_blob)
-    if is_needless then call('HDEL', chunks, number) end
-  end
+  erase(job, erased)
   call('PEXPIRE', chunks, ttl(keep))
 end
 if frees_key then
@@ -23,6 +20,7 @@ if frees_key then
   job[KEY] = ''
 end
 if job[KEY] ~= '' then call('PEXPIRE', under .. 'key:' .. job[KEY], life) end
+if job[HAS_ON_END] then job[END_DUE] = now + lease end
 job[STATE], job[PROGRESS], job[ENDED], job[SIZE] = state, progress, now, size
 call('SET', under .. 'job:' .. id, cmsgpack.pack(job), 'PX', life)
 if job[WATCHED] then announce(id) end

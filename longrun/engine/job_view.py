@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from longrun.core.errors import NoResult
-from longrun.core.job_state import COMPLETED, STATUS_OF, WHY_NO_ANSWER, State, Status
+from longrun.core.job_state import COMPLETED, INTERRUPTED, STATUS_OF, WHY_NO_ANSWER, State, Status
 from longrun.core.outcome import Answer, InBlob, Outcome
 from longrun.core.stored_job import Snapshot
 from longrun.engine.progress import Progress, progress_of
@@ -14,7 +14,7 @@ _BYTES = [(b"content-type", b"application/octet-stream")]
 
 # The standard encoder refuses a date, a set or NaN. Faster ones would quietly change them.
 encode_json = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
-_decode_json = json.JSONDecoder().decode
+decode_json = json.JSONDecoder().decode
 
 _NOTHING = Outcome(COMPLETED, Answer(200, _JSON, b"null"))
 
@@ -33,6 +33,18 @@ def success_of(result: object) -> Outcome:
 def failure_of(error: BaseException) -> Outcome:
     fields = {"error": "job_failed", "message": f"{type(error).__name__}: {error}"[:2000]}
     return Outcome(State.CRASHED, Answer(500, _JSON, encode_json(fields).encode()))
+
+
+def interruption(message: str, *, may_resume: bool) -> Outcome:
+    """An interruption that says why, and whether a repeat may resume the job."""
+    fields = {"error": "job_interrupted", "message": message, "mayResume": may_resume}
+    return Outcome(INTERRUPTED, Answer(500, _JSON, encode_json(fields).encode()))
+
+
+def why_interrupted(answer: Answer) -> tuple[str, bool]:
+    """What `interruption` was given."""
+    fields = json.loads(_body_of(answer))
+    return fields["message"], fields["mayResume"]
 
 
 class Job:
@@ -110,7 +122,7 @@ class Job:
         body = _body_of(answer)
         for name, value in answer.headers:
             if body and name.lower() == b"content-type" and value.startswith(b"application/json"):
-                return _decode_json(body.decode())
+                return decode_json(body.decode())
         return body
 
 

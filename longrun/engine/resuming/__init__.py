@@ -1,0 +1,1 @@
+"""Jobs that outlive their worker: steps, the hand-over, the take-over and `on_end`."""
