@@ -66,7 +66,6 @@ class Engine:
         runner = self._runner = Runner(session, roster, pools, backlog, settings)
         waiter = self._waiter = Waiter(session, roster, terms.clock)
         self._leases = Leases(session, open_session, terms, roster, runner, pools, outages)
-        self._shutdown = Shutdown(roster, runner, waiter, backlog, settings)
         behind = self._behind = WriteBehind(terms.clock.real, runner, outages)
         desk = self.desk = Desk(
             session.jobs, roster, runner, behind, backlog, outages, terms.clock.real, terms.lease,
@@ -75,6 +74,7 @@ class Engine:
         self._endings = Endings(desk, terms.clock)
         self._attempts = Attempts(desk, pools, self._leases, terms.clock, self._start)
         self.scout = Scout(desk, self._attempts, self._endings)
+        self._shutdown = Shutdown(roster, runner, waiter, backlog, self.scout, settings)
         self._store = session.jobs
         self._lease = terms.lease
         self._linger = self._drain = settings.drain
@@ -180,7 +180,7 @@ class Engine:
             raise JobNotCancellable(f"Jobs of the kind '{claim.kind}' cannot be cancelled.")
         if run := self._roster.find(claim.id):
             run.stop(State.CANCELLED)
-        elif job.state is RUNNING:
+        if job.state is RUNNING and (run is None or claim.resume_within):  # It may yet move.
             await self._store.request_stop(runtime, claim.account, claim.id)
 
     async def list_jobs(
@@ -207,7 +207,6 @@ class Engine:
     async def close(self, runtime: Runtime, *, for_good: bool = True) -> None:
         """Drain, and let go of threads and connections."""
         await self._shutdown.drain(runtime)
-        self.scout.close()
         self._leases.close()
         await runtime.call(self._session.close)
         WORKERS.retire_idle()

@@ -74,7 +74,7 @@ class Leases:
                 asked_at = self._timers.now()
                 renewing = session.jobs.renew(THREADS, [run.renewal() for run in batch], lease)
                 for run, verdict in zip(batch, run_blocking(renewing), strict=True):
-                    if run.has_left:
+                    if run.is_handed_over:
                         if lease and verdict is not Verdict.LOST:  # This overtook its hand-over.
                             self.renew([run], [], 0.0, session)
                     elif verdict is Verdict.GO_ON:

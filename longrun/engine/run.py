@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context, ContextVar
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, NoReturn, Protocol
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -74,6 +74,7 @@ class Run(Struct, eq=False):
     outcome: Outcome | None = None  # As soon as it is known.
     ended: Signal = field(default_factory=Signal)  # The outcome is stored, or cannot be yet.
     has_left: bool = False  # The job is another attempt's to end, whatever `outcome` says.
+    is_handed_over: bool = False  # Its lease must stay given up.
     stop_as: State | None = None  # How it ends if it now stops without an answer.
     _has_been_told: bool = False  # By `progress()`. A cancel would then only cut its clean-up.
     _report: Report | None = None
@@ -119,8 +120,7 @@ class Run(Struct, eq=False):
                 self._stirred.set()
             self._on_news(self)
         if self.stop_as is not None:
-            self._has_been_told = True
-            raise JobCancelled
+            self.stop_here()
 
     def first_report(self) -> Signal:
         stirred = self._stirred = Signal()
@@ -154,6 +154,14 @@ class Run(Struct, eq=False):
         self.has_left = True
         if self.outcome is None or self.outcome.answer is None:
             self.stop_as = self.stop_as or INTERRUPTED
+
+    def note_hand_over(self) -> None:
+        self.is_handed_over = True
+
+    def stop_here(self) -> NoReturn:
+        self._has_been_told = True
+        self.stop_as = self.stop_as or INTERRUPTED
+        raise JobCancelled
 
     def forgo_resuming(self) -> None:
         self.claim = replace(self.claim, resume_within=0.0)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
 from msgspec.structs import replace
@@ -94,6 +94,8 @@ class Runner:
     async def obey(self, runtime: Runtime, run: Run, verdict: Verdict) -> None:
         if verdict is Verdict.STOP:
             run.stop(State.CANCELLED)
+        elif verdict is Verdict.LOST and run.journal is None:
+            run.stop(INTERRUPTED)
         elif verdict is Verdict.LOST and run.outcome is None:
             run.leave_to_others()
             await self.end(runtime, run, Outcome(INTERRUPTED))
@@ -194,8 +196,7 @@ class Runner:
         outcome = run.outcome
         assert outcome is not None
         if run.journal is not None and outcome.state is INTERRUPTED:
-            with suppress(ResultTooLarge):
-                await run.journal.flush(runtime)  # A repeat may resume it.
+            await run.journal.flush(runtime)  # A repeat may resume it.
         if outcome.answer is not None and len(outcome.answer.body) > PIECE_BYTES:
             uploaded = await upload(runtime, self._store, run, outcome.answer)
             if isinstance(uploaded, Verdict):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from longrun.core.job_state import INTERRUPTED
 from longrun.core.outcome import Outcome
 from longrun.engine.outages import Backlog
+from longrun.engine.resuming.scout import Scout
 from longrun.engine.roster import Roster
 from longrun.engine.run import CURRENT_RUN, Run
 from longrun.engine.runner import Runner
@@ -23,12 +24,19 @@ _DRAIN_UNDER_A_RELOADER = 0.25
 
 class Shutdown:
     def __init__(
-        self, roster: Roster, runner: Runner, waiter: Waiter, backlog: Backlog, settings: Settings
+        self,
+        roster: Roster,
+        runner: Runner,
+        waiter: Waiter,
+        backlog: Backlog,
+        scout: Scout,
+        settings: Settings,
     ) -> None:
         self._roster = roster
         self._runner = runner
         self._waiter = waiter
         self._backlog = backlog
+        self._scout = scout
         self._clock = settings.terms.clock
         self._drain = settings.drain
         self._is_drain_chosen = settings.is_drain_chosen
@@ -62,6 +70,7 @@ class Shutdown:
     async def drain(self, runtime: Runtime, since: float | None = None) -> None:
         """Refuse new jobs, give the running ones time, and hand over or interrupt the rest."""
         self._roster.is_open, since = False, self._signalled_at or since
+        self._scout.close()
         seconds = self._drain if since is None else since + self._drain - real_monotonic()
         await self._wait_while(runtime, self._has_work, seconds)
         for run in self._roster.active():

@@ -32,7 +32,7 @@ class CallFlow:
 
     def serve(self, runtime: Runtime) -> None:
         """From now on, take up the jobs that other processes leave."""
-        if self._functions.kinds:
+        if self._functions.kinds and self._engine.is_open:
             if self._station is None or self._station.runtime.closed:
                 self._station = CallStation(self._engine, self._functions, runtime)
             self._engine.scout.add(self._station)

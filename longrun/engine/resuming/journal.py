@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Awaitable, Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, NoReturn
 
 from msgspec import Struct
 
 from longrun.core.errors import (
     ConfigError,
-    JobCancelled,
     ResultTooLarge,
     StepFailed,
     StoreUnavailable,
@@ -99,12 +99,14 @@ class Journal:
             self._writer.add(Record(name, Mark.BEGUN, b"", slot))
             try:
                 while not await desk.behind.try_now(runtime, self._writer) and not run.stop_as:
+                    if self._writer.found_no_room:
+                        raise ResultTooLarge(f"The step {name!r} did not run: the store is full.")
                     await runtime.sleep(desk.timers, RETRY_EVERY)
                 if run.stop_as is not None:
                     self._stop_here()
             except BaseException:
                 self._add(name, Mark.NOT_BEGUN, b"")
-                desk.backlog.add(self._writer.flush)
+                desk.backlog.add(self.flush)
                 self.drop()
                 raise
 
@@ -139,7 +141,8 @@ class Journal:
                 self._idle.set()
 
     async def flush(self, runtime: Runtime) -> None:
-        await self._writer.flush(runtime)
+        with suppress(ResultTooLarge):  # The next attempt finds out what is missing.
+            await self._writer.flush(runtime)
 
     def judge(self, outcome: Outcome) -> Outcome | None:
         run, answer = self.run, outcome.answer
@@ -163,10 +166,8 @@ class Journal:
 
     async def hand_over(self, runtime: Runtime) -> None:
         self._writer.add_sign_of_life()
-        try:
-            await self._writer.flush(runtime)
-        except ResultTooLarge:
-            pass  # The next attempt finds out what is missing.
+        await self.flush(runtime)
+        self.run.note_hand_over()
         await self.desk.store.renew(runtime, [self.run.renewal()], 0.0)
 
     def note_renewal(self, asked_at: float) -> None:
@@ -179,20 +180,20 @@ class Journal:
     def _may_hand_over(self) -> bool:
         return self.desk.hands_over and self.run.claim.resume_within > 0
 
-    def _stop_here(self) -> None:
+    def _stop_here(self) -> NoReturn:
         self._is_stopped_at_step = True
-        raise JobCancelled
+        self.run.stop_here()
 
     async def _leave_when_idle(self, runtime: Runtime) -> None:
         while True:
             with self._lock:
                 if not self._under_way:
-                    return self.run.stop(INTERRUPTED)
+                    self._stop_here()
                 if self._idle.is_set:
                     self._idle = Signal()
                 idle = self._idle
             if runtime is not self.run.runtime and self.run.runtime.stalled:
-                return None  # Waiting would block the event loop that the other steps need.
+                return  # Waiting would block the event loop that the other steps need.
             await runtime.wait((idle,))
 
     async def _confirm_lease(self, runtime: Runtime) -> None:
@@ -223,7 +224,7 @@ class Journal:
                 is_stored = await self.desk.behind.try_now(runtime, self._writer)
         finally:
             if not is_stored and must_last and self.run.outcome is not None:
-                self.desk.backlog.add(self._writer.flush)  # However late.
+                self.desk.backlog.add(self.flush)  # However late.
             elif not is_stored:
                 self.desk.behind.add(self._writer)
             self.drop()

@@ -32,6 +32,7 @@ class Writer:
 
     def __init__(self, store: JobSteps, run: Run, first_piece: int) -> None:
         self.run = run
+        self.found_no_room = False  # At the last try.
         self.is_dead = False  # In a test.
         self._store = store
         self._lock = threading.Lock()
@@ -133,10 +134,10 @@ class WriteBehind:
     async def try_now(self, runtime: Runtime, writer: Writer) -> bool:
         """Flush and heed the verdict. Say whether all is stored; if not, it is tried again."""
         try:
-            verdict = await writer.flush(runtime)
+            verdict, writer.found_no_room = await writer.flush(runtime), False
             await self._runner.obey(runtime, writer.run, verdict)
         except (StoreUnavailable, ResultTooLarge) as error:
-            is_full = isinstance(error, ResultTooLarge)
+            is_full = writer.found_no_room = isinstance(error, ResultTooLarge)
             self._outages.note(StoreUnavailable("no room for a step" if is_full else str(error)))
             verdict = Verdict.UNKNOWN
         if verdict is Verdict.UNKNOWN and writer.run.outcome is None and writer not in self._failed:

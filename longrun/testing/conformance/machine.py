@@ -29,9 +29,7 @@ _ACCOUNTS = _mostly("acme", "{other} ü\0'")
 _ATTEMPTS = _mostly(1, 2)
 _HOLDERS = st.sampled_from("abcd")
 _PROGRESS = st.sampled_from([b"", b"[1,9,null,null]", '[2,9,"ü",null]'.encode()])
-_ENDS = [State.INTERRUPTED] * 3 + [
-    state for state in TRANSITIONS[State.RUNNING] if state is not State.FORGOTTEN
-]
+_ENDS = [state for state in TRANSITIONS[State.RUNNING] if state is not State.FORGOTTEN]
 _RATES = [Rate(5, 60, 5), Rate(7, 3, 2), Rate(3, 20, 3, window=True), Rate(10**9, 1, 10**9)]
 
 # One for each field of a claim but its id.
@@ -96,7 +94,7 @@ class SameAsMemory(RuleBasedStateMachine):
         has_room=_mostly(True, False),
         size=st.none() | st.integers(0, 60),
         request=st.sampled_from([b"", b"\0sealed"]),
-        attempt=_mostly(1, 1, 1, 2),
+        attempt=st.sampled_from([1] * 9 + [2]),
     )
     def claim(
         self, job: Claim, has_room: bool, size: int | None, request: bytes, attempt: int
