@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 from tests.engine.conftest import clock, gate, later, make, runtime
+from tests.support.processes import eventually
 
 __all__ = ["clock", "gate", "later", "make", "runtime"]
 
@@ -43,5 +44,6 @@ def lapse(jobs):
     """Its leases end and it renews them no more, as if its process stood still."""
     engine = engine_of(jobs)
     engine.scout.close()
-    engine._leases._renewer.cancel()
-    engine._leases.renew(engine._roster.leased(), [], 0.0)
+    renew, engine._leases.renew = engine._leases.renew, lambda *_: None
+    eventually(lambda: not engine._leases._messenger._running)
+    renew(engine._roster.leased(), [], 0.0)
