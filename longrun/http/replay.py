@@ -33,6 +33,10 @@ class Replay:
         self._failure: BaseException | None = None
         self._settled = Signal()
 
+    @property
+    def has_arrived(self) -> bool:
+        return self._inner is not None
+
     def arrive(self, inner: Capture) -> None:
         self._inner, self._context = inner, inner.context() or copy_context()
         self.outer.is_whole = True  # So it takes no notice of what goes back out.

@@ -1,9 +1,13 @@
 """How a stored request gets into a WSGI app."""
 
 import sys
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
-from wsgiref.types import WSGIApplication
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from longrun.frameworks.layers import layers_of
+from longrun.http.replay import RESUMED
 from longrun.http.request import Site
 from longrun.http.stored_request import StoredRequest
 from longrun.runtime.threads import THREADS
@@ -19,7 +23,8 @@ class WsgiEntrance:
         self._middleware = middleware
 
     def front(self, site: Site) -> Any:
-        return site.framework.outermost() or self._middleware
+        app = site.framework.outermost()
+        return self._middleware if app is None else partial(_enter_whole_app, app)
 
     def request(self, site: Site, stored: StoredRequest) -> WsgiRequest:
         environ: dict[str, Any] = {
@@ -46,3 +51,34 @@ class WsgiEntrance:
             }
         environ["wsgi.version"] = (1, 0)
         return WsgiRequest(site, environ, stored.method, stored.path)
+
+
+def _enter_whole_app(
+    app: Any, environ: WSGIEnvironment, start_response: StartResponse
+) -> Iterable[bytes]:
+    """The mount prefix was split off by the server, or by middleware that needs it back."""
+    mount, replay, refusal = environ["SCRIPT_NAME"], environ[RESUMED], list[Any]()
+
+    def joined(prefix: str) -> WSGIEnvironment:
+        path = prefix + environ["PATH_INFO"]
+        return {**environ, "SCRIPT_NAME": mount.removesuffix(prefix), "PATH_INFO": path}
+
+    def start_unless_lost(status: str, *rest: Any) -> Callable[[bytes], object]:
+        if mount and status.startswith("404") and not replay.has_arrived:
+            refusal.append(status)
+            return refusal.append
+        return start_response(status, *rest)
+
+    known = (it for layer in layers_of(app.wsgi_app) for it in getattr(layer, "mounts", ()))
+    prefix = max(filter(mount.endswith, known), key=len, default="")  # Of Werkzeug's dispatcher.
+    yield from _body_of(app(joined(prefix), start_unless_lost), refusal)
+    if refusal:
+        yield from _body_of(app(joined(mount), start_response), [])
+
+
+def _body_of(body: Iterable[bytes], refusal: list[Any]) -> Iterable[bytes]:
+    try:
+        yield from (piece for piece in body if not refusal)
+    finally:
+        if hasattr(body, "close"):
+            body.close()
