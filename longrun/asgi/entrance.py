@@ -21,7 +21,6 @@ class AsgiEntrance:
 
     def __init__(self, middleware: App, scope: Scope) -> None:
         self.runtime = current_runtime()
-        self._middleware = middleware
         # A request's state may hold its caller, who must not pass for the job's.
         self._state = scope.get("state", {}) if scope["type"] == "lifespan" else {}
         self._around = {name: scope[name] for name in ("app", "router") if name in scope}
@@ -33,6 +32,8 @@ class AsgiEntrance:
         is_mounted = "app_root_path" in scope and scope.get("router") is getattr(app, "router", 0)
         self._is_mounted = is_mounted and not is_inside
         self._front = app if is_inside or is_mounted else middleware
+        # Then all middleware adds its part again, and an old one must not stand in for a refusal.
+        self._is_outermost = is_mounted or (is_inside and "app_root_path" not in scope)
 
     def front(self, site: Site) -> Any:
         return self._front
@@ -54,8 +55,8 @@ class AsgiEntrance:
             "server": None,
         }
         if native.get("type") == "http":
-            is_own = self._front is self._middleware  # Then no middleware will add its part again.
-            scope |= {name: it for name, it in native.items() if is_own or name in _FROM_THE_SERVER}
+            names = native.keys() & _FROM_THE_SERVER if self._is_outermost else native
+            scope |= {name: native[name] for name in names}
             scope |= {name: tuple(scope[name]) for name in ("client", "server") if scope[name]}
             if self._is_mounted:
                 scope["root_path"] = native.get("app_root_path", "")

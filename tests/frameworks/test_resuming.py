@@ -109,10 +109,16 @@ def test_fastapi_keeps_its_user_and_prefix(make_longrun, side, backend):
 def test_a_mounted_app_is_entered_through_the_app_around_it(make_longrun):
     parent, longrun = FastAPI(), make_longrun(secret="s")
     parent.add_middleware(AuthenticationMiddleware, backend=ByHeader())
-    parent.mount("/v1", asgi.LongrunMiddleware(fastapi_app(), longrun))
+    app = FastAPI()
+
+    @app.post("/exports")
+    def exports(request: Request):
+        return export(user=request.user.username, prefix=request.scope["root_path"])
+
+    parent.mount("/v1", asgi.LongrunMiddleware(app, longrun))
     with TestClient(parent) as client, crash_at(longrun, "last"):
         answer = client.post("/v1/exports", json={}, headers={"X-User": "ann"}).json()
-    assert (answer["attempt"], answer["user"]) == (2, "ann")
+    assert answer == {"attempt": 2, "user": "ann", "prefix": "/v1"}
 
 
 def test_middleware_outside_may_turn_a_job_away_but_not_time_it_out(make_longrun):

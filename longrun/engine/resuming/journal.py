@@ -61,7 +61,7 @@ class Journal:
         self._count = len(history.steps)
         self._size = sum(len(it.value) for it in history.steps.values())
         self._under_way = 0
-        self._idle = Signal()
+        self._idle: Signal | None = None  # While a hand-over waits.
         self._sure_until = leased_at + desk.lease
         self._is_stopped_at_step = False
 
@@ -137,8 +137,9 @@ class Journal:
         """A step is no longer under way."""
         with self._lock:
             self._under_way -= 1
-            if not self._under_way and not self.desk.roster.is_open:
+            if not self._under_way and self._idle is not None:
                 self._idle.set()
+                self._idle = None
 
     async def flush(self, runtime: Runtime) -> None:
         with suppress(ResultTooLarge):  # The next attempt finds out what is missing.
@@ -189,9 +190,7 @@ class Journal:
             with self._lock:
                 if not self._under_way:
                     self._stop_here()
-                if self._idle.is_set:
-                    self._idle = Signal()
-                idle = self._idle
+                idle = self._idle = self._idle or Signal()
             if runtime is not self.run.runtime and self.run.runtime.stalled:
                 return  # Waiting would block the event loop that the other steps need.
             await runtime.wait((idle,))

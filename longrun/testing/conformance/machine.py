@@ -1,5 +1,6 @@
 """Random steps on a store and on the memory store, which runs the core's own rules."""
 
+import random
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -123,7 +124,10 @@ class SameAsMemory(RuleBasedStateMachine):
 
     @rule(job=jobs)
     def read(self, job: Claim) -> None:
-        self._agree(lambda it: it.read(job))
+        self.find(job)
+
+    def find(self, job: Claim) -> Snapshot | None:
+        return self._agree(lambda it: it.read(job))
 
     @rule(job=jobs, progress=_PROGRESS, attempt=_ATTEMPTS, lease=_mostly(LEASE, 0.0))
     def renew(self, job: Claim, progress: bytes, attempt: int, lease: float) -> None:
@@ -181,3 +185,35 @@ class SameAsMemory(RuleBasedStateMachine):
     def use_pool(self, holder: str, release: str) -> None:
         self._agree(lambda it: it.hold(holder))
         self._agree(lambda it: it.release(release))
+
+
+def walk_through_attempts(store: Store, seed: int) -> None:
+    """The machine's steps on a few resumable jobs, which it would seldom take this far."""
+    machine, dice = SameAsMemory(store), random.Random(seed)
+    pick, ends = dice.choice, [State.INTERRUPTED] * 5 + [State.COMPLETED]
+    machine.open(True)
+    jobs = [new_claim(key, twin="", resume_within=60, has_on_end=True) for key in ("", "1", "2")]
+    try:
+        for job in jobs:
+            machine.claim(job, True, None, b"sealed", 1)
+        for _ in range(60):
+            job = pick(jobs)
+            found = machine.find(job)
+            attempt = max(1, (found.attempt if found else 1) - pick([0, 0, 0, 1]))
+            match dice.randrange(8):
+                case 0:
+                    machine.pass_time(pick([4, 12, 30, 70]))
+                case 1:
+                    machine.finish(job, state=pick(ends), attempt=attempt)
+                case 2:
+                    machine.renew(job, b"[1,9,null,null]", attempt, pick([LEASE, 0.0]))
+                case 3:
+                    machine.append(job, pick(list(Blob)), 0, attempt)
+                case 4 | 5:
+                    machine.take_over(job, attempt, pick("ab"), pick([0, 1, 3]))
+                case _:
+                    seconds, if_due = pick([None, 4.0, 70.0]), pick([True, False])
+                    machine.put_off_end(job, None, seconds=seconds, if_due=if_due, attempt=attempt)
+        machine.list_jobs("acme", None)
+    finally:
+        machine.teardown()

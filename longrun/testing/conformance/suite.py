@@ -18,7 +18,7 @@ from longrun.core.stored_job import Snapshot, Verdict
 from longrun.core.token_bucket import Rate
 from longrun.stores.protocol import Store
 from longrun.testing.conformance.driver import KEEP, LEASE, REMEMBER, Driver, new_claim
-from longrun.testing.conformance.machine import SameAsMemory
+from longrun.testing.conformance.machine import SameAsMemory, walk_through_attempts
 
 _KEY = "order-2027"
 
@@ -316,6 +316,10 @@ class StoreConformance:
             it.renew_slot("a")
             it.elapsed += 1
             assert [it.hold(holder) for holder in "de"] == [True, False]
+
+    def test_random_attempts_give_what_the_memory_store_gives(self, store: Store) -> None:
+        for seed in range(6):
+            walk_through_attempts(store, seed)
 
     def test_random_steps_give_what_the_memory_store_gives(self, store: Store) -> None:
         run_state_machine_as_test(

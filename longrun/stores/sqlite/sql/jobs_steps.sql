@@ -122,6 +122,9 @@ END;
 
 -- It replies if the job is still as the caller read it.
 CREATE TEMP TABLE put_offs (step, position, attempt, state, end_due, seconds);
+CREATE TEMP TRIGGER age_first BEFORE DELETE ON put_offs BEGIN
+    DELETE FROM overdue WHERE position = OLD.position;
+END;
 CREATE TEMP TRIGGER put_off AFTER DELETE ON put_offs WHEN EXISTS (
     SELECT 1 FROM jobs, owed_ends WHERE position = OLD.position AND job = position
         AND (attempt, end_due) = (OLD.attempt, OLD.end_due) AND state IN (OLD.state, 'expired')
