@@ -114,5 +114,5 @@ def test_a_handler_knows_its_job(api, app):
 
     app.handler = handler
     answer = api.post(key=KEY)
-    assert answer.json()["job"] == [answer.job_id, "export", "alice", KEY, False]
+    assert answer.json()["job"] == [answer.job_id, "export", "alice", KEY, False, 1]
     assert api.get("/other").json()["job"] is None

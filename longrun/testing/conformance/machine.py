@@ -94,17 +94,24 @@ class SameAsMemory(RuleBasedStateMachine):
         job=st.builds(new_claim, **FIELDS),
         has_room=_mostly(True, False),
         size=st.none() | st.integers(0, 60),
+        frees_key=_mostly(False, True),
         request=st.sampled_from([b"", b"\0sealed"]),
         attempt=st.sampled_from([1] * 9 + [2]),
     )
     def claim(
-        self, job: Claim, has_room: bool, size: int | None, request: bytes, attempt: int
+        self,
+        job: Claim,
+        has_room: bool,
+        size: int | None,
+        frees_key: bool,
+        request: bytes,
+        attempt: int,
     ) -> Any:
         if self._agree(lambda it: it.claim(job, 3, has_room, request, attempt)) is not STARTED:
             return multiple()
         self._started.append(job)
         if size is not None:
-            self._agree(lambda it: it.finish(job, b"\xff" * size))
+            self._agree(lambda it: it.finish(job, b"\xff" * size, frees_key=frees_key))
         return job
 
     @rule(job=jobs)
@@ -195,7 +202,7 @@ def walk_through_attempts(store: Store, seed: int) -> None:
     jobs = [new_claim(key, twin="", resume_within=60, has_on_end=True) for key in ("", "1", "2")]
     try:
         for job in jobs:
-            machine.claim(job, True, None, b"sealed", 1)
+            machine.claim(job, True, None, False, b"sealed", 1)
         for _ in range(60):
             job = pick(jobs)
             found = machine.find(job)
