@@ -82,6 +82,9 @@ class Leases:
                             run.journal.note_renewal(asked_at)
                     elif verdict is Verdict.STOP or session is self._session:
                         run_blocking(self._runner.obey(THREADS, run, verdict))
+        except StoreUnavailable as error:
+            self._outages.note(error)
+        try:  # Even so: the pools may be in another store.
             if slots:
                 run_blocking(session.slots.renew(THREADS, slots, lease))
         except StoreUnavailable as error:

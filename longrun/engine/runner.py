@@ -77,7 +77,8 @@ class Runner:
             self._backlog.add(save or partial(self._save, run), error)
             if not isinstance(error, StoreUnavailable):
                 raise
-            if journal is None:  # Otherwise another attempt's answer may come to stand.
+            # A resumable job's answer may yet give way to another attempt's.
+            if journal is None and not error.holds_answers:
                 run.ended.set()  # Its own request need not wait for the store.
         finally:
             if self._emit is not None and is_first:
