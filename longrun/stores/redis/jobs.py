@@ -20,6 +20,7 @@ from longrun.stores.redis.replicas import Unconfirmed
 from longrun.stores.redis.servers import Call, Servers, always, never
 from longrun.stores.watchers import Watchers
 
+_STILL_RUNS = (b"go_on", b"stop")  # Renewing an ended job must not hide that it owes its end.
 _LOOKS_PER_TRIP = 200
 _hash_tag = lru_cache(maxsize=4096)(partial(quote, safe=""))
 
@@ -91,10 +92,10 @@ class RedisJobs:
         renewed = [
             self._indexing("put", it.claim, lease)
             for it, reply in zip(renewals, replies, strict=True)
-            if (it.claim.resume_within or it.claim.has_on_end) and reply != b"lost"
+            if (it.claim.resume_within or it.claim.has_on_end) and reply in _STILL_RUNS
         ]
         await self._servers.run_all(runtime, "leases", renewed)
-        return [Verdict(reply.decode()) for reply in replies]
+        return [Verdict.GO_ON if it == b"ended" else Verdict(it.decode()) for it in replies]
 
     async def finish(
         self, runtime: Runtime, claim: Claim, attempt: int, outcome: Outcome

@@ -16,4 +16,4 @@ elseif job[STATE] == 'interrupted' then
   outlive(under .. 'job:' .. id, job[KEEP] + job[REMEMBER])
   if holds_key(job) then outlive(under .. 'key:' .. job[KEY], job[KEEP] + job[REMEMBER]) end
 end
-return verdict
+return job[STATE] == 'running' and verdict or 'ended'
