@@ -49,6 +49,9 @@ class Adapter(Routed):
             return None
         return [self.choices_of(view, method).get(chosen), *self.parts_of(view, method)]
 
+    def secrets(self) -> list[Any]:
+        return [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
+
     def handler_is_async(self, scope: Mapping[str, Any]) -> bool:
         if (view := view_at(self._path_of(scope))) is None:
             return False

@@ -1,6 +1,7 @@
 """Ties a `Longrun` to one app and to the server around it."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,10 +9,12 @@ from longrun.core.errors import ConfigError
 from longrun.engine.engine import Engine
 from longrun.frameworks.detection import framework_of
 from longrun.frameworks.marked import report_unreached_marks, rules_of
+from longrun.frameworks.station import AppStation, Entrance, seal_for
 from longrun.http.cors import Cors
 from longrun.http.marks import UNREACHED, note_an_app
 from longrun.http.request import Site
 from longrun.http.route_check import check_routes
+from longrun.http.routes import Route
 from longrun.http.rules import Rules
 from longrun.http.service import Longrun, check_longrun
 from longrun.runtime.base import Runtime
@@ -43,6 +46,7 @@ class Host:
     cors: Cors
 
     def __init__(self, app: Any, longrun: Longrun, own_paths: Sequence[str] = ()) -> None:
+        self.entrance: Entrance | None = None  # Where an adapter needs no request to know it.
         self._longrun = check_longrun(longrun)
         self._app = app
         self._own_paths = own_paths
@@ -54,18 +58,24 @@ class Host:
 
     def reset(self) -> None:
         self.is_ready = False
+        self._station: AppStation | None = None
+        self._entered_by: Entrance | None = None
         self._use(self._longrun._engine)
 
     def _use(self, engine: Engine) -> None:
+        entrance = self._entered_by
+        self.stop_serving()
         self.engine, self.flow, declared = engine, self._longrun._flow, self._longrun._declared
+        if entrance is not None:
+            self._look_for_jobs(entrance)
         self.siblings = None  # Only where they would not share the store.
         if not engine.is_shared:
             siblings = Siblings(repr((declared.routes, declared.limits)))
             self.siblings = siblings if siblings.may_exist else None
 
     @property
-    def has_job_routes(self) -> bool:
-        return bool(self.rules().routes)
+    def routes(self) -> tuple[Route, ...]:
+        return self.rules().routes
 
     def rules(self) -> Rules:
         if self.is_ready:
@@ -90,11 +100,40 @@ class Host:
         self.plan = rules.router.plan
         self.cors = Cors(rules.routes, longrun.jobs_path, longrun.expose_headers)
         longrun._advice.update({it.name: it.expired_message for it in rules.routes})
-        self.site = Site(self._app, framework.for_jobs(self._app), framework, longrun._proxies)
-        self.is_ready = True
+        seal = seal_for(rules.routes, longrun._secrets, framework)
+        self.site = Site(
+            self._app, framework.for_jobs(self._app), framework, longrun._proxies, seal
+        )
         if warn and UNREACHED:
             longrun._rules()  # Its other apps may have them.
             report_unreached_marks()
+
+    def start(self) -> None:
+        """Begin to serve, if `Longrun.start` has said that this process does."""
+        if self.entrance is not None and self._longrun._started_in == os.getpid():
+            self._look_for_jobs(self.entrance)
+
+    def serve(self, entrance: Entrance) -> None:
+        """Once prepared: answer requests, and take up the jobs that other workers leave."""
+        self.is_ready = True
+        self._look_for_jobs(entrance)
+
+    def _look_for_jobs(self, entrance: Entrance) -> None:
+        self.stop_serving()
+        self._entered_by = entrance
+        if any(it.kind.resumable or it.kind.on_end for it in self.routes):
+            self._station = AppStation(self, entrance)
+            self.engine.scout.add(self._station)
+
+    def stop_serving(self) -> None:
+        if self._station is not None:
+            self.engine.scout.remove(self._station)
+        self._station = self._entered_by = None
+
+    def has_handler_for(self, route: Route) -> bool:
+        """Another app may share the `Longrun`, and be the one that has it."""
+        known = self.site.framework.routes() if len(self._longrun._hosts) > 1 else None
+        return known is None or any(it.handler and it.overlaps(route.pattern) for it in known)
 
     async def check_alone(self, runtime: Runtime, *, server_says_not: bool = False) -> None:
         """Refuse a request where several workers would each have a store of their own."""

@@ -1,5 +1,6 @@
 """Random steps on a store and on the memory store, which runs the core's own rules."""
 
+import random
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -46,6 +47,7 @@ FIELDS: dict[str, st.SearchStrategy[Any]] = {
     "keep": st.sampled_from([10.0, 100.0]),
     "remember": _mostly(200.0, 0.0),
     "resume_within": _mostly(0.0, 60.0, 60.0),
+    "has_on_end": st.booleans(),
 }
 
 
@@ -92,13 +94,24 @@ class SameAsMemory(RuleBasedStateMachine):
         job=st.builds(new_claim, **FIELDS),
         has_room=_mostly(True, False),
         size=st.none() | st.integers(0, 60),
+        frees_key=_mostly(False, True),
+        request=st.sampled_from([b"", b"\0sealed"]),
+        attempt=st.sampled_from([1] * 9 + [2]),
     )
-    def claim(self, job: Claim, has_room: bool, size: int | None) -> Any:
-        if self._agree(lambda it: it.claim(job, 3, has_room)) is not STARTED:
+    def claim(
+        self,
+        job: Claim,
+        has_room: bool,
+        size: int | None,
+        frees_key: bool,
+        request: bytes,
+        attempt: int,
+    ) -> Any:
+        if self._agree(lambda it: it.claim(job, 3, has_room, request, attempt)) is not STARTED:
             return multiple()
         self._started.append(job)
         if size is not None:
-            self._agree(lambda it: it.finish(job, b"\xff" * size))
+            self._agree(lambda it: it.finish(job, b"\xff" * size, frees_key=frees_key))
         return job
 
     @rule(job=jobs)
@@ -118,17 +131,32 @@ class SameAsMemory(RuleBasedStateMachine):
 
     @rule(job=jobs)
     def read(self, job: Claim) -> None:
-        self._agree(lambda it: it.read(job))
+        self.find(job)
+
+    def find(self, job: Claim) -> Snapshot | None:
+        return self._agree(lambda it: it.read(job))
 
     @rule(job=jobs, progress=_PROGRESS, attempt=_ATTEMPTS, lease=_mostly(LEASE, 0.0))
     def renew(self, job: Claim, progress: bytes, attempt: int, lease: float) -> None:
         self.read(job)  # Stores may differ in which steps see a lapse.
         self._agree(lambda it: it.renew(job, progress, attempt, lease))
 
-    @rule(job=jobs, attempt=_ATTEMPTS, taker=_HOLDERS)
-    def take_over(self, job: Claim, attempt: int, taker: str) -> None:
+    @rule(job=jobs, attempt=_ATTEMPTS, taker=_HOLDERS, cap=st.sampled_from([0, 1, 3]))
+    def take_over(self, job: Claim, attempt: int, taker: str, cap: int) -> None:
         self._agree(Driver.lapsed)
-        self._agree(lambda it: it.take_over(job, attempt, taker))
+        self._agree(lambda it: it.take_over(job, attempt, taker, cap))
+
+    @rule(
+        job=jobs,
+        state=st.none() | st.sampled_from(_ENDS),
+        seconds=st.sampled_from([None, 4.0, 70.0]),
+        if_due=st.booleans(),
+        attempt=_ATTEMPTS,
+    )
+    def put_off_end(self, job: Claim, state: State | None, **terms: Any) -> None:
+        told = state or self._agree(lambda it: it.state(job))
+        self._agree(lambda it: it.put_off_end(job, told, **terms))
+        self._agree(Driver.lapsed)
 
     @rule(job=jobs, blob=st.sampled_from(Blob), offset=st.integers(0, 2), attempt=_ATTEMPTS)
     def append(self, job: Claim, blob: Blob, offset: int, attempt: int) -> None:
@@ -164,3 +192,35 @@ class SameAsMemory(RuleBasedStateMachine):
     def use_pool(self, holder: str, release: str) -> None:
         self._agree(lambda it: it.hold(holder))
         self._agree(lambda it: it.release(release))
+
+
+def walk_through_attempts(store: Store, seed: int) -> None:
+    """The machine's steps on a few resumable jobs, which it would seldom take this far."""
+    machine, dice = SameAsMemory(store), random.Random(seed)
+    pick, ends = dice.choice, [State.INTERRUPTED] * 5 + [State.COMPLETED]
+    machine.open(True)
+    jobs = [new_claim(key, twin="", resume_within=60, has_on_end=True) for key in ("", "1", "2")]
+    try:
+        for job in jobs:
+            machine.claim(job, True, None, False, b"sealed", 1)
+        for _ in range(60):
+            job = pick(jobs)
+            found = machine.find(job)
+            attempt = max(1, (found.attempt if found else 1) - pick([0, 0, 0, 1]))
+            match dice.randrange(8):
+                case 0:
+                    machine.pass_time(pick([4, 12, 30, 70]))
+                case 1:
+                    machine.finish(job, state=pick(ends), attempt=attempt)
+                case 2:
+                    machine.renew(job, b"[1,9,null,null]", attempt, pick([LEASE, 0.0]))
+                case 3:
+                    machine.append(job, pick(list(Blob)), 0, attempt)
+                case 4 | 5:
+                    machine.take_over(job, attempt, pick("ab"), pick([0, 1, 3]))
+                case _:
+                    seconds, if_due = pick([None, 4.0, 70.0]), pick([True, False])
+                    machine.put_off_end(job, None, seconds=seconds, if_due=if_due, attempt=attempt)
+        machine.list_jobs("acme", None)
+    finally:
+        machine.teardown()

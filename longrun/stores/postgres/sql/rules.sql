@@ -12,6 +12,14 @@ LANGUAGE sql IMMUTABLE
 RETURN job.state = 'running' AND job.resume_within > 0
     AND job.alive_until - job.resume_within <= trip.lease_now AND trip.lease_now < job.alive_until;
 
+-- The job need not have been settled.
+CREATE OR REPLACE FUNCTION owes_its_end(job jobs, trip trip) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN job.end_due <= trip.now AND CASE job.state
+    WHEN 'running' THEN trip.lease_now >= job.alive_until
+        AND trip.lease_now < job.alive_until + job.keep + job.remember
+    ELSE trip.now < job.ended_at + job.keep + job.remember
+END;
+
 CREATE OR REPLACE FUNCTION verdict_on(job jobs, attempt integer) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN CASE
     WHEN job.ref IS NULL THEN 'unknown'
@@ -24,8 +32,8 @@ CREATE OR REPLACE FUNCTION describe(job jobs) RETURNS json LANGUAGE sql STABLE
 RETURN json_build_array(
     job.id, job.account_name, job.kind, job.route, job.owner, job.key, job.fingerprint,
     job.sameness, job.twin, job.cancellable, job.keep, job.remember, job.resume_within,
-    job.position, job.started_at, job.alive_until, job.ended_at, job.state, job.attempt,
-    encode(job.progress, 'hex')
+    job.has_on_end, job.position, job.started_at, job.alive_until, job.ended_at, job.state,
+    job.attempt, encode(job.progress, 'hex')
 );
 
 CREATE OR REPLACE FUNCTION leave_lru(job jobs) RETURNS void LANGUAGE plpgsql AS $$
@@ -64,6 +72,7 @@ BEGIN
         job.ended_at := greatest(job.started_at, trip.now - (trip.lease_now - job.alive_until));
         UPDATE jobs SET state = 'interrupted', ended_at = job.ended_at, due_at = job.ended_at + keep
         WHERE ref = job.ref;
+        DELETE FROM pieces WHERE ref = job.ref AND number >> 32 = 1;  -- `Blob.REQUEST`
     END IF;
     IF trip.now >= job.ended_at + job.keep + job.remember THEN
         PERFORM forget(job);
