@@ -66,7 +66,9 @@ def _existing(url: str | None) -> Store:
     is_path = ":/" not in url and "@" not in url
     store = open_store(f"sqlite:///{quote(url)}" if is_path else url, create=False)
     if isinstance(store, MemoryStore):
-        raise ConfigError("only its own process can see a memory store: name a SQLite or Redis one")
+        raise ConfigError(
+            "only its own process can see a memory store: name a SQLite, PostgreSQL or Redis one"
+        )
     return store
 
 

@@ -159,7 +159,11 @@ class News(Protocol):
 
 class BucketSteps(Protocol):
     async def take(self, runtime: Runtime, draws: Sequence[Draw]) -> list[Decision]:
-        """Apply `Rate.take` to each bucket in turn, and stop after the first that refuses."""
+        """Apply `Rate.take` to each bucket in turn, and stop after the first that refuses.
+
+        Unlike other steps, one that is resent after a lost reply may charge twice. That errs on
+        the strict side, where not resending would let a request pass on each stale connection.
+        """
 
 
 class SlotSteps(Protocol):

@@ -11,7 +11,7 @@ import pytest
 
 from longrun import Jobs, Kind, MissingExtra, StoreMisconfigured, StoreUnavailable
 from longrun.stores import open_store
-from longrun.stores.postgres import ddl
+from longrun.stores.postgres import ddl, schema
 from tests.cli.conftest import LONGRUN
 from tests.support.postgres_server import PostgresServer
 from tests.support.postgres_setups import new_database
@@ -97,6 +97,12 @@ def test_a_server_that_is_away_is_no_misconfiguration():
     assert not caught.value.may_have_landed
 
 
+def test_a_path_is_not_read_as_the_cause(tmp_path):
+    with pytest.raises(StoreUnavailable, match="certificates") as caught:
+        run_a_job(f"postgresql:///shop?host={tmp_path}/certificates")
+    assert not isinstance(caught.value, StoreMisconfigured)
+
+
 def test_a_role_that_may_create_nothing_works_once_the_ddl_is_applied(postgres_server):
     owners_url = new_database(postgres_server)
     postgres_server.admin('CREATE ROLE "the-app" LOGIN')
@@ -126,7 +132,11 @@ def test_a_role_needs_only_an_empty_schema_of_its_own(postgres_server):
 @pytest.mark.parametrize(
     ("tables", "cause"),
     [
-        ("CREATE TABLE longrun.format AS SELECT 99 AS version", "format 99, from a newer longrun"),
+        (
+            "CREATE TABLE longrun.format (revision, version, oldest_served) AS SELECT 99, 99, 2",
+            "format 99, from a newer longrun",
+        ),
+        ("CREATE TABLE longrun.format ()", "another program's"),
         ("CREATE TABLE longrun.jobs ()", "another program's"),
     ],
 )
@@ -145,9 +155,19 @@ def test_a_look_into_the_wrong_database_creates_nothing(postgres_server):
     assert execute(url, "SELECT to_regnamespace('longrun')") == [(None,)]
 
 
-def test_older_ddl_leaves_a_newer_schema_alone(postgres_server):
+def test_a_new_revision_replaces_the_functions(postgres_server, monkeypatch):
     url = new_database(postgres_server)
-    execute(url, ddl() + "INSERT INTO longrun.format VALUES (99)")
+    execute(url, ddl() + "DROP FUNCTION longrun.claim")
+    with pytest.raises(StoreMisconfigured, match="has been altered"):
+        run_a_job(url)
+    monkeypatch.setattr(schema, "REVISION", schema.REVISION + 1)
+    assert run_a_job(url) == 3
+
+
+def test_an_older_worker_uses_a_newer_schema_and_leaves_it_alone(postgres_server):
+    url = new_database(postgres_server)
+    execute(url, ddl() + "INSERT INTO longrun.format VALUES (99, 99, 1)")
+    assert run_a_job(url) == 3
     with pytest.raises(psycopg.Error, match="newer longrun"):
         execute(url, ddl())
 

@@ -22,6 +22,7 @@ HOSTILE = {
     "idle_session_timeout": "400ms",
     "idle_in_transaction_session_timeout": "1ms",
     "extra_float_digits": "-10",
+    "client_min_messages": "error",
     "bytea_output": "escape",
     "standard_conforming_strings": "off",
 }

@@ -3,13 +3,13 @@
 import os
 import select
 from collections.abc import Sequence
+from contextlib import suppress
 
 import psycopg
 from psycopg import pq
 from psycopg.pq.abc import PGresult
 
 from longrun.core.errors import StoreMisconfigured, StoreUnavailable
-from longrun.runtime.base import Runtime
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.runtime.timers import real_monotonic
 from longrun.stores.postgres.errors import ServerError, explain
@@ -18,6 +18,7 @@ from longrun.stores.postgres.schema import migrate
 _OLDEST_SERVER = 14
 _SECONDS_TO_CONNECT = "3"  # For each host.
 _SECONDS_TO_SET_UP = 15.0
+_SECONDS_TO_CANCEL = 3.0
 
 _RUN = b"CALL longrun.run($1, $2, $3, $4, $5, $6)"
 _FORMATS = [0, 0, 0, 0, 0, 1]  # Only the data is binary.
@@ -33,10 +34,10 @@ class Connection:
         """Connect, and bring the schema up to date. This blocks, and raises `StoreUnavailable`."""
         self.role = parameters.get("user", "NAME")
         self._password = parameters.get("password", "")
-        self.waiting: set[Runtime] = set()  # Those that wait on its socket.
+        self.waiting: set[object] = set()  # Those that need its socket to stay open.
         self.is_sending = False
         self._result: PGresult | None = None
-        self._unconfirmed: list[str] = []
+        self._errors: list[ServerError] = []
         defaults = {"fallback_application_name": "longrun"}
         if "PGCONNECT_TIMEOUT" not in os.environ:
             defaults["connect_timeout"] = _SECONDS_TO_CONNECT
@@ -61,6 +62,12 @@ class Connection:
     def close(self) -> None:
         self._owner.close()
 
+    def cancel(self) -> None:
+        """Ask the server to give up what was sent. This blocks, and may achieve nothing."""
+        if psycopg.capabilities.has_cancel_safe():  # Before 17, libpq could block for ever.
+            with suppress(psycopg.Error):
+                self._owner.cancel_safe(timeout=_SECONDS_TO_CANCEL)
+
     def send(self, arguments: Sequence[bytes | None]) -> None:
         if self.is_pooled:
             self._pg.send_query_params(_RUN, arguments, None, _FORMATS, 1)
@@ -76,16 +83,17 @@ class Connection:
         pg.consume_input()
         while not pg.is_busy():
             if (result := pg.get_result()) is None:
-                if self._unconfirmed:
-                    raise ServerError("", self._unconfirmed.pop())
                 result, self._result = self._result, None
+                if self._errors:
+                    error = self._errors[0]
+                    self._errors.clear()
+                    raise error
                 return result
             if result.status == _FATAL:
-                code = result.error_field(pq.DiagnosticField.SQLSTATE) or b""
-                words = result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY)
-                raise ServerError(
-                    code.decode(), (words or pg.error_message).decode(errors="replace")
-                )
+                error = self._error_in(result)
+                if error.needs_new_connection:
+                    raise error
+                self._errors.append(error)  # For when the connection is ready for more.
             self._result = result
         return None
 
@@ -117,8 +125,14 @@ class Connection:
         self._pg.consume_input()
         return [bytes(it.extra).decode(errors="replace") for it in iter(self._pg.notifies, None)]
 
+    def _error_in(self, result: PGresult) -> ServerError:
+        code = result.error_field(pq.DiagnosticField.SQLSTATE) or b""
+        words = result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or self._pg.error_message
+        is_fatal = result.error_field(pq.DiagnosticField.SEVERITY_NONLOCALIZED) != b"ERROR"
+        return ServerError(code.decode(), words.decode(errors="replace"), is_fatal=is_fatal)
+
     def _set_up(self, may_create: bool) -> None:
-        pg, unconfirmed = self._pg, self._unconfirmed
+        pg, errors = self._pg, self._errors
         self._descriptor, self.role = pg.socket, pg.user.decode(errors="replace")
         if (version := pg.server_version // 10000) < _OLDEST_SERVER:
             raise StoreMisconfigured(
@@ -128,7 +142,7 @@ class Connection:
         def on_notice(notice: PGresult) -> None:
             # A commit whose wait for a standby is cancelled succeeds, with a mere warning.
             if notice.error_field(pq.DiagnosticField.SOURCE_FUNCTION) == b"SyncRepWaitForLSN":
-                unconfirmed.append("no standby confirmed the commit")
+                errors.append(ServerError("", "no standby confirmed the commit"))
 
         pg.notice_handler = on_notice
         # A pooler makes up a process id. Behind one, the session is not longrun's to change.

@@ -1,8 +1,10 @@
 """A process's four connections to one database, and one session's way onto them."""
 
 import time
+from bisect import bisect
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
@@ -22,6 +24,7 @@ from longrun.stores.postgres.wire import Reply, Step, account_lock, escape, pack
 from longrun.stores.protocol import LIMIT_PATIENCE, Terms
 
 _TRIP_BYTES = 16 << 20
+_SHAREABLE = ("read", "read_blob", "clear_doubt")
 _SWEEP_EVERY = 5.0
 _SWEEP_BATCH = 100
 _SWEEP_PAUSE = 0.002
@@ -32,21 +35,22 @@ _GUARD = ForkSafeLock()
 
 
 class Database:
-    """Only `jobs` ever waits for the disk."""
+    """Only `jobs` ever waits for the disk, or for an account's lock."""
 
     def __init__(self, parameters: dict[str, str], may_create: bool) -> None:
         connect = partial(Connection, parameters, may_create)
-        self.jobs = Line(connect)
-        self.limits = Line(connect)
-        self.upkeep = Line(connect)
-        self.listener = Listener(connect)
         self.users: WeakSet[Link] = WeakSet()
+        self.jobs = Line(connect, self.users)
+        self.limits = Line(connect, self.users)
+        self.upkeep = Line(connect, self.users)
+        self.listener = Listener(connect)
 
     def leave(self, user: "Link") -> None:
         self.users.discard(user)
         if not self.users:
-            for part in (self.jobs, self.limits, self.upkeep, self.listener):
-                part.close()
+            self.listener.close()
+            for line in (self.jobs, self.limits, self.upkeep):
+                line.close_if_unused()
 
 
 def database_at(parameters: dict[str, str], may_create: bool) -> Database:
@@ -65,14 +69,27 @@ class _Transport:
         self._lease_now = None if clock.real is SYSTEM_CLOCK.real else clock.real.now
 
     async def exchange(self, runtime: Runtime, steps: Sequence[Step]) -> list[Any]:
-        if len(steps) > 1 and sum(len(it.data) + it.expects for it in steps) > _TRIP_BYTES:
-            first = await self.exchange(runtime, steps[: len(steps) // 2])
-            try:
-                return first + await self.exchange(runtime, steps[len(steps) // 2 :])
-            except StoreUnavailable as error:
-                if error.may_have_landed:
-                    raise
-                raise StoreUnavailable(*error.args) from None  # The first half has.
+        if len(steps) == 1:
+            return await self._travel(runtime, steps)
+        keys = [
+            (step.name, step.arguments) if step.name in _SHAREABLE else number
+            for number, step in enumerate(steps)
+        ]
+        distinct = dict(zip(keys, steps, strict=True))
+        left = list(distinct.values())
+        replies: list[Reply] = []
+        try:
+            while len(replies) < len(distinct):
+                replies += await self._travel(runtime, _one_load(left[len(replies) :]))
+        except StoreUnavailable as error:
+            if error.may_have_landed or not replies:
+                raise
+            raise StoreUnavailable(*error.args) from None  # The first steps have.
+        by_key = dict(zip(distinct, replies, strict=True))
+        return [by_key[key] for key in keys]
+
+    async def _travel(self, runtime: Runtime, steps: Sequence[Step]) -> list[Reply]:
+        """The server leaves the last steps untaken once its reply is large."""
         now = self._now() if self._now else None
         lease_now = self._lease_now() if self._lease_now else None
         arguments = pack(self._namespace, now, lease_now, steps)
@@ -80,6 +97,11 @@ class _Transport:
 
     def close(self) -> None:
         """The line is the whole process's."""
+
+
+def _one_load(steps: list[Step]) -> list[Step]:
+    sizes = list(accumulate(len(step.data) for step in steps))
+    return steps[: max(1, bisect(sizes, _TRIP_BYTES))]
 
 
 def _lanes(line: Line, terms: Terms, patience: float) -> Lanes[Step]:
@@ -129,5 +151,5 @@ class Link:
         due, more_are_due, any_is_left = _swept(reply.value)
         if due:
             locks = [account_lock(account) for account, _ in due]
-            await self.upkeep.send(THREADS, Step("sweep_jobs", (due,), locks))
+            await self.jobs.send(THREADS, Step("sweep_jobs", (due,), locks))
         return more_are_due, any_is_left

@@ -13,15 +13,20 @@ _WRONG_SETTING = re.compile(
     "|unrecognized configuration|unsupported startup|certificate|does not support SSL"
     "|authentication method requirement|channel binding"
 )
+_QUOTED = re.compile(r""""[^"]*"|(?<!\w)'[^']*'""")  # Hosts, paths and roles may be named anything.
 _NO_RIGHT = "42501"
+_BROKEN_SCHEMA = ("3F", "42")
+# The session has ended, the server has become a standby, or the schema has gone.
+_STALE_CONNECTION = ("08", "57P", "25006", "26", "XX", *_BROKEN_SCHEMA)
 
 
 class ServerError(Exception):
     """The server's error for a statement."""
 
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: str, message: str, *, is_fatal: bool = False) -> None:
         super().__init__(message)
         self.code = code
+        self.needs_new_connection = is_fatal or code.startswith(_STALE_CONNECTION)
 
 
 def explain(error: Exception, role: str, password: str, *, was_sent: bool) -> StoreUnavailable:
@@ -35,6 +40,8 @@ def explain(error: Exception, role: str, password: str, *, was_sent: bool) -> St
             f"PostgreSQL says: {words}. Have the database's owner apply what "
             f"`longrun schema --role {role}` prints"
         )
-    if not was_sent and _WRONG_SETTING.search(words):
+    if was_sent and isinstance(error, ServerError) and error.code.startswith(_BROKEN_SCHEMA):
+        return Refused(f"the schema 'longrun' has been altered: {words}")
+    if not was_sent and _WRONG_SETTING.search(_QUOTED.sub('""', words)):
         return Refused(f"PostgreSQL cannot be used as the store's URL says: {words}")
     return (StoreUnavailable if was_sent else NotSent)(f"PostgreSQL is unavailable: {words}")

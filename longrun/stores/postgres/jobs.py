@@ -1,13 +1,15 @@
 """The steps for jobs. Each calls the function of its name in sql/jobs.sql."""
 
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from itertools import accumulate, pairwise
 
 from msgspec.json import Decoder
 
 from longrun.core.claim import WITHDRAWN_FOR, Admission, Claim
+from longrun.core.errors import StoreUnavailable
 from longrun.core.job_state import TRANSITIONS, State
-from longrun.core.outcome import PIECE_BYTES, Blob, Outcome
+from longrun.core.outcome import Blob, Outcome
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.runtime.base import Runtime
 from longrun.stores.answers import pack_answer, piece_number
@@ -33,7 +35,7 @@ _finished = Decoder[int | Verdict](int | Verdict).decode
 _row = Decoder[Row | None](Row | None).decode
 _rows = Decoder(list[Row]).decode
 _verdict = Decoder(Verdict).decode
-_verdicts = Decoder(list[Verdict]).decode
+_verdicts = Decoder(list[Verdict | None]).decode
 _sizes = Decoder(list[int]).decode
 _names = Decoder(list[str]).decode
 _truth = Decoder(bool).decode
@@ -76,7 +78,7 @@ class PostgresJobs:
         arguments = (key_ref, *claim_columns(claim), *terms, attempt)
         reply = await self._on_job(runtime, "claim", claim.account, claim.id, arguments, request)
         found = _claimed(reply.value)
-        return found.snapshot(reply) if isinstance(found, Row) else found
+        return await self._found(runtime, found, reply) if isinstance(found, Row) else found
 
     async def withdraw(self, runtime: Runtime, claim: Claim) -> None:
         await self._on_job(runtime, "withdraw", claim.account, claim.id, (WITHDRAWN_FOR,))
@@ -94,8 +96,16 @@ class PostgresJobs:
             )
             for it in renewals
         ]
-        step = Step("renew", (rows, lease), [account_lock(row[0]) for row in rows])
-        return _verdicts((await self._link.send(runtime, self._link.upkeep, step)).value)
+        link = self._link
+        reply = await link.send(runtime, link.upkeep, Step("renew", (rows, lease, False)))
+        verdicts = _verdicts(reply.value)
+        late: list[Verdict | None] = []
+        if left := [row for row, it in zip(rows, verdicts, strict=True) if it is None]:
+            step = Step("renew", (left, lease, True), [account_lock(row[0]) for row in left])
+            with suppress(StoreUnavailable):  # The others' verdicts must still arrive.
+                late = _verdicts((await link.send(runtime, link.jobs, step)).value)
+        rest = iter(late)
+        return [it or next(rest, None) or Verdict.GO_ON for it in verdicts]
 
     async def finish(
         self, runtime: Runtime, claim: Claim, attempt: int, outcome: Outcome
@@ -122,7 +132,7 @@ class PostgresJobs:
         arguments = (is_watched, self._refresh_on_use)
         reply = await self._on_job(runtime, "read", account, job_id, arguments)
         row = _row(reply.value)
-        return None if row is None else row.snapshot(reply)
+        return None if row is None else await self._found(runtime, row, reply)
 
     async def request_stop(self, runtime: Runtime, account: str, job_id: str) -> None:
         await self._on_job(runtime, "request_stop", account, job_id, ())
@@ -145,9 +155,7 @@ class PostgresJobs:
         self, runtime: Runtime, claim: Claim, blob: Blob, offset: int, most: int
     ) -> list[bytes]:
         arguments = (piece_number(blob, offset), min(most, (1 << 32) - offset))
-        reply = await self._on_job(
-            runtime, "read_blob", claim.account, claim.id, arguments, expects=most * PIECE_BYTES
-        )
+        reply = await self._on_job(runtime, "read_blob", claim.account, claim.id, arguments)
         data, ends = reply.data or b"", accumulate(_sizes(reply.value), initial=0)
         return [data[start:end] for start, end in pairwise(ends)]
 
@@ -189,11 +197,17 @@ class PostgresJobs:
         job_id: str,
         arguments: tuple[object, ...],
         data: bytes = b"",
-        expects: int = 0,
     ) -> Awaitable[Reply]:
         account, ref = digest(self._namespace, account), digest(self._namespace, job_id)
-        step = Step(name, (account, ref, *arguments), (account_lock(account),), data, expects)
+        step = Step(name, (account, ref, *arguments), (account_lock(account),), data)
         return self._link.send(runtime, self._link.jobs, step)
+
+    async def _found(self, runtime: Runtime, row: Row, reply: Reply) -> Snapshot:
+        if row.is_in_doubt:  # Only a client learns that the standby has confirmed its trip.
+            account, arguments = unescape(row.account), (row.attempt, row.state)
+            with suppress(StoreUnavailable):  # The next reader then confirms it again.
+                await self._on_job(runtime, "clear_doubt", account, row.id, arguments)
+        return row.snapshot(reply)
 
     async def _snapshots(self, runtime: Runtime, step: Step) -> list[Snapshot]:
         reply = await self._link.send(runtime, self._link.jobs, step)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 
 import psycopg
 from psycopg.pq.abc import PGresult
@@ -44,8 +44,9 @@ class Line:
     So an event loop that blocks in the middle of its trip costs the others one short wait.
     """
 
-    def __init__(self, open_connection: Callable[[], Connection]) -> None:
+    def __init__(self, open_connection: Callable[[], Connection], users: Sized) -> None:
         self._open_connection = open_connection
+        self._users = users
         reset_now_and_after_forks(self)
 
     def reset(self) -> None:
@@ -70,16 +71,18 @@ class Line:
                 with self._lock:
                     if trip in self._trips:
                         self._trips.remove(trip)
+            self.close_if_unused()
         outcome, trip.outcome = trip.outcome, None
         if isinstance(outcome, StoreUnavailable):
             raise outcome
         assert outcome is not None
         return outcome
 
-    def close(self) -> None:
-        with self._lock:
-            if not self._trips:
-                self._hang_up()
+    def close_if_unused(self) -> None:
+        if not self._users:
+            with self._lock:
+                if not self._trips:
+                    self._abandon()
 
     def _advance(self, trip: _Trip) -> bool:
         """Do all that needs no waiting, and say whether `trip` is still under way."""
@@ -118,6 +121,9 @@ class Line:
                     return
                 self._end(trip, result)
             except (psycopg.Error, ServerError) as error:
+                if isinstance(error, ServerError) and not error.needs_new_connection:
+                    self._end(trip, connection.explain(error, was_sent=True))
+                    continue
                 # It may have sat idle through a restart or a failover. Resending is safe.
                 if trip.sendings > 1:
                     self._end(trip, connection.explain(error, was_sent=True))
@@ -142,10 +148,7 @@ class Line:
             try:
                 await runtime.ready(connection, _LOOK_EVERY, to_write=connection.is_sending)
             finally:
-                with self._lock:
-                    connection.waiting.discard(runtime)
-                    if connection is not self._connection and not connection.waiting:
-                        connection.close()
+                self._let_go(connection, runtime)
         elif isinstance(trip.bell, Signal):
             await runtime.wait([trip.bell], (REAL_TIMERS, real_monotonic() + _LOOK_EVERY))
         elif trip.bell is not None:
@@ -159,6 +162,7 @@ class Line:
             outcome = error
         finally:
             self._connected(outcome)
+            self.close_if_unused()
 
     def _connected(self, outcome: Connection | StoreUnavailable) -> None:
         with self._lock:
@@ -174,7 +178,7 @@ class Line:
     def _end_if_overdue(self, trip: _Trip) -> None:
         if trip.outcome is None and real_monotonic() - trip.heard_at >= trip.patience:
             if trip is self._on_wire:
-                self._hang_up()
+                self._abandon()
             kind = StoreTimedOut if trip.sendings else NoGreeting
             self._end(trip, kind(f"PostgreSQL did not answer in {trip.patience:g} s"))
 
@@ -185,6 +189,31 @@ class Line:
             self._on_wire = None
         trip.outcome = outcome
         trip.ring()
+
+    def _abandon(self) -> None:
+        """A backend that waits for a lock or a standby would not notice a mere hang-up."""
+        if self._on_wire is not None and (connection := self._connection):
+            thread = threading.Thread(
+                target=self._cancel, args=[connection], name="longrun-postgres", daemon=True
+            )
+            connection.waiting.add(self)  # A pooler cancels only for a client that is there.
+            try:
+                thread.start()
+            except RuntimeError:
+                connection.waiting.discard(self)
+        self._hang_up()
+
+    def _cancel(self, connection: Connection) -> None:
+        try:
+            connection.cancel()
+        finally:
+            self._let_go(connection, self)
+
+    def _let_go(self, connection: Connection, waiter: object) -> None:
+        with self._lock:
+            connection.waiting.discard(waiter)
+            if connection is not self._connection and not connection.waiting:
+                connection.close()
 
     def _hang_up(self) -> None:
         connection, self._connection, self._on_wire = self._connection, None, None

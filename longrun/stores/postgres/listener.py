@@ -1,5 +1,6 @@
 """The one connection that wakes all of a process's waiters."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from collections.abc import Callable
 import psycopg
 from msgspec import json
 
-from longrun.core.errors import StoreUnavailable
+from longrun.core.errors import StoreMisconfigured, StoreUnavailable
 from longrun.runtime.forks import reset_now_and_after_forks
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.runtime.timers import real_monotonic
@@ -22,6 +23,9 @@ _POLL_EVERY = 1.0  # Where notifications come. It also finds a connection that h
 _DEAD_AFTER = 3.0
 _RETIRE_AFTER = 30.0
 _RECONNECT_AFTER = 0.25
+_REST_FOR = 2.0  # After what will likely happen again.
+
+logger = logging.getLogger("longrun")
 
 
 class Listener:
@@ -69,8 +73,13 @@ class Listener:
                     self._listen(connection)
                 finally:
                     connection.close()
+            except StoreMisconfigured:  # The steps report it.
+                time.sleep(_REST_FOR)
             except (StoreUnavailable, psycopg.Error, ServerError):
                 time.sleep(_RECONNECT_AFTER)
+            except Exception:
+                logger.exception("waking PostgreSQL's waiters failed, and will be tried again")
+                time.sleep(_REST_FOR)
 
     def _listen(self, connection: Connection) -> None:
         if not connection.is_pooled:

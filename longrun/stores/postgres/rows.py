@@ -50,6 +50,7 @@ class Row(Struct, array_like=True, gc=False):
     state: State
     attempt: int
     progress: str
+    is_in_doubt: bool
 
     def snapshot(self, reply: Reply) -> Snapshot:
         claim = Claim(

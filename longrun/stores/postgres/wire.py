@@ -21,7 +21,6 @@ class Step(Struct, gc=False):
     arguments: tuple[object, ...] = ()
     locks: Collection[int] = ()
     data: bytes = b""
-    expects: int = 0  # The bytes that its reply may have, if they can be many.
 
 
 class Reply(Struct, gc=False):

@@ -14,4 +14,8 @@ DO $$ BEGIN
 END $$;
 
 SET LOCAL search_path = longrun, pg_temp;
-CREATE TABLE IF NOT EXISTS format (version integer PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS format (  -- A row for each upgrade.
+    revision integer PRIMARY KEY,
+    version integer NOT NULL,
+    oldest_served integer NOT NULL
+);

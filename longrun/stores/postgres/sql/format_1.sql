@@ -25,6 +25,7 @@ CREATE TABLE jobs (
     stop_requested boolean NOT NULL DEFAULT false,
     is_watched boolean NOT NULL DEFAULT false,
     has_pieces boolean NOT NULL DEFAULT false,
+    is_in_doubt boolean NOT NULL DEFAULT false,  -- Its outcome may be on no standby.
     state text NOT NULL DEFAULT 'running',
     namespace text COLLATE "C" NOT NULL,
     id text NOT NULL,

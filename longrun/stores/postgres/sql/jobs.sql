@@ -34,12 +34,12 @@ BEGIN
         IF _key <> '' AND (job.sameness <> _sameness AND job.sameness <> ''
             OR job.sameness = '' AND job.fingerprint <> _fingerprint)
         THEN
-            RETURN (describe(job), NULL::bytea, false);
+            RETURN tell(job, NULL);
         END IF;
         IF _refresh_on_use AND job.used > 0 THEN
             PERFORM count_as_use(_account, job.ref, job.used);
         END IF;
-        RETURN (describe(job), job.answer, false);
+        RETURN tell(job, job.answer);
     END IF;
 
     FOR look IN 1..2 LOOP
@@ -87,8 +87,9 @@ BEGIN
     RETURN (NULL::json, NULL::bytea, true);
 END $$;
 
--- Each renewal is [account, ref, attempt, progress].
-CREATE OR REPLACE FUNCTION renew(trip trip, _renewals jsonb, _lease float8)
+-- Each renewal is [account, ref, attempt, progress]. Without the accounts' locks it waits for
+-- nothing, and gives null for a job that is in use or whose lease does not plainly hold.
+CREATE OR REPLACE FUNCTION renew(trip trip, _renewals jsonb, _lease float8, _has_locks boolean)
 RETURNS reply LANGUAGE plpgsql AS $$
 DECLARE
     job jobs;
@@ -99,6 +100,14 @@ BEGIN
     FOR number IN 0..jsonb_array_length(_renewals) - 1 LOOP
         _ref := _renewals->number->>1;
         _attempt := _renewals->number->2;
+        IF NOT _has_locks THEN
+            PERFORM FROM jobs WHERE ref = _ref AND state = 'running' AND attempt = _attempt
+                AND trip.lease_now < alive_until - resume_within FOR UPDATE SKIP LOCKED;
+            IF NOT FOUND THEN
+                verdicts := array_append(verdicts, NULL);
+                CONTINUE;
+            END IF;
+        END IF;
         UPDATE jobs SET alive_until = trip.lease_now + _lease + resume_within,
             progress = decode(_renewals->number->>3, 'hex')
         WHERE ref = _ref AND state = 'running' AND attempt = _attempt RETURNING * INTO job;
@@ -138,7 +147,8 @@ BEGIN
         used = nextval('turns'), size = _size, answer = _answer, progress = _progress,
         end_due = CASE WHEN has_on_end THEN trip.now + _lease END,
         key_ref = CASE WHEN NOT _frees_key THEN key_ref END,
-        key = CASE WHEN _frees_key THEN '' ELSE key END
+        key = CASE WHEN _frees_key THEN '' ELSE key END,
+        is_in_doubt = current_setting('synchronous_standby_names') <> ''
     WHERE ref = _ref;
     RETURN (
         to_json(keep_answer(trip, _account, _ref, _size, trip.now + job.keep, _most, _most_bytes)),
@@ -159,7 +169,15 @@ BEGIN
     ELSIF _refresh_on_use AND job.used > 0 THEN
         PERFORM count_as_use(_account, _ref, job.used);
     END IF;
-    RETURN (describe(job), job.answer, false);
+    RETURN tell(job, job.answer);
+END $$;
+
+-- For a reader whose trip a standby has confirmed.
+CREATE OR REPLACE FUNCTION clear_doubt(_ref uuid, _attempt integer, _state text, OUT reply reply)
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE jobs SET is_in_doubt = false
+    WHERE ref = _ref AND attempt = _attempt AND state = _state AND is_in_doubt;
 END $$;
 
 CREATE OR REPLACE FUNCTION request_stop(trip trip, _account uuid, _ref uuid)

@@ -33,7 +33,7 @@ RETURN json_build_array(
     job.id, job.account_name, job.kind, job.route, job.owner, job.key, job.fingerprint,
     job.sameness, job.twin, job.cancellable, job.keep, job.remember, job.resume_within,
     job.has_on_end, job.position, job.started_at, job.alive_until, job.ended_at, job.state,
-    job.attempt, encode(job.progress, 'hex')
+    job.attempt, encode(job.progress, 'hex'), job.is_in_doubt
 );
 
 CREATE OR REPLACE FUNCTION leave_lru(job jobs) RETURNS void LANGUAGE plpgsql AS $$
@@ -123,6 +123,15 @@ CREATE OR REPLACE FUNCTION confirm(_ref uuid, _value json) RETURNS reply LANGUAG
 BEGIN
     UPDATE jobs SET attempt = attempt WHERE ref = _ref;
     RETURN (_value, NULL::bytea, true);
+END $$;
+
+-- A job for a reader. An outcome turns visible even if the wait for its standby was cancelled.
+CREATE OR REPLACE FUNCTION tell(job jobs, _answer bytea) RETURNS reply LANGUAGE plpgsql AS $$
+BEGIN
+    IF job.is_in_doubt THEN
+        PERFORM confirm(job.ref, NULL);
+    END IF;
+    RETURN (describe(job), _answer, job.is_in_doubt);
 END $$;
 
 -- Commits that notify take turns, across the whole server, so most ends are not announced.

@@ -8,6 +8,8 @@ BEGIN
         set_config('default_transaction_isolation', 'read committed', is_local),
         set_config('extra_float_digits', '1', is_local),
         set_config('lock_timeout', '10s', is_local),
+        -- Only a warning tells of a commit that no standby confirmed.
+        set_config('client_min_messages', 'warning', is_local),
         -- A plan outlives the nearly empty table that it was made for.
         set_config('enable_seqscan', 'off', is_local),
         set_config('enable_bitmapscan', 'off', is_local),
@@ -17,6 +19,7 @@ END $$;
 
 -- Each step is [name, the size of its share of `data`, arguments...]. `locks` are all that they
 -- need, in rising order, so no two trips can deadlock. Their first key spells "long".
+-- It takes no further step once the reply holds 4 MiB.
 CREATE OR REPLACE FUNCTION take_steps(
     trip trip, locks integer[], steps jsonb, data bytea,
     OUT replies json, OUT blobs bytea[], OUT must_last boolean
@@ -26,6 +29,7 @@ DECLARE
     ignored text;
     s jsonb;
     start integer := 1;
+    reply_bytes bigint := 0;
     reply reply;
     answers json[] := '{}';
 BEGIN
@@ -54,7 +58,7 @@ BEGIN
         WHEN 'hold' THEN
             reply := hold(trip, (s->>2)::uuid, s->>3, (s->4)::bigint, (s->5)::float8);
         WHEN 'release' THEN reply := release((s->>2)::uuid, s->>3);
-        WHEN 'renew' THEN reply := renew(trip, s->2, (s->3)::float8);
+        WHEN 'renew' THEN reply := renew(trip, s->2, (s->3)::float8, (s->4)::boolean);
         WHEN 'renew_slots' THEN reply := renew_slots(trip, s->2, (s->3)::float8);
         WHEN 'append' THEN reply := append(
             trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, (s->5)::bigint, s->6,
@@ -75,6 +79,7 @@ BEGIN
         );
         WHEN 'list_jobs' THEN
             reply := list_jobs(trip, (s->>2)::uuid, s->>3, (s->>4)::bigint, (s->5)::bigint);
+        WHEN 'clear_doubt' THEN reply := clear_doubt((s->>3)::uuid, (s->4)::integer, s->>5);
         WHEN 'accounts' THEN reply := accounts(trip);
         WHEN 'namespaces' THEN reply := namespaces();
         WHEN 'poll' THEN reply := poll(s->2);
@@ -85,6 +90,8 @@ BEGIN
         answers[number] := reply.value;
         blobs[number] := reply.data;
         must_last := must_last OR reply.must_last;
+        reply_bytes := reply_bytes + coalesce(length(reply.data), 0);
+        EXIT WHEN reply_bytes >= 4 << 20;
     END LOOP;
     replies := json_build_array(trip.now, trip.lease_now, answers);
 END $$;
