@@ -229,7 +229,7 @@ def test_the_sweep_leaves_no_row(postgres_server, postgres_url):
             run_blocking(work(session, THREADS, f"account-{number}"))
         job = new_claim(keep=KEEP * 10)
         run_blocking(session.jobs.claim(THREADS, job, 1, True))
-        run_blocking(session.jobs.append(THREADS, job, 1, Blob.STEPS, 0, [b"step"]))
+        run_blocking(session.jobs.append(THREADS, job, 1, Blob.NOTES, 0, [b"note"]))
         run_blocking(session.jobs.finish(THREADS, job, 1, DONE))
         assert postgres_server.admin(counts) == [(251, 251, 1, 250)]
         for seconds, left in [(KEEP, (251, 1, 1, 0)), (REMEMBER, (1, 1, 1, 0)), (1000, (0,) * 4)]:
