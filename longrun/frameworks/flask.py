@@ -35,6 +35,7 @@ class Adapter(Routed):
         super().__init__(layers.classes_of(it for it in (*outside, *inside) if it is not app))
         self._app = app
         app.jinja_env.globals.setdefault("longrun_key", key_field)
+        self._wraps_wsgi_app = bool(wraps_wsgi_app)
         self._dispatches = any(isinstance(it, DispatcherMiddleware) for it in (*outside, *inside))
 
     def find_routes(self) -> list[AppRoute]:
@@ -74,6 +75,13 @@ class Adapter(Routed):
         except HTTPException:
             return []
         return self.parts_of(rule, method)
+
+    def secrets(self) -> list[Any]:
+        config = self._app.config
+        return [config.get("SECRET_KEY"), *(config.get("SECRET_KEY_FALLBACKS") or ())]
+
+    def outermost(self) -> Any:
+        return self._app if self._wraps_wsgi_app and "wsgi_app" in vars(self._app) else None
 
     def is_websocket(self, environ: Mapping[str, Any]) -> bool:
         """Flask-Sock and its like declare their routes to Werkzeug."""

@@ -1,4 +1,4 @@
-"""Keeps a stored request, with its credentials, from whoever can read or write the store."""
+"""Keeps stored requests and cookies from whoever can read or write the store."""
 
 import os
 from collections.abc import Sequence

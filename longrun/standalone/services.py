@@ -7,23 +7,28 @@ from typing import Any, Self, Unpack
 from longrun.core.checks import Duration
 from longrun.core.policy import Kind
 from longrun.engine.engine import Engine
+from longrun.engine.job_view import Job
 from longrun.engine.settings import JobSettings, Settings
 from longrun.runtime.loops import current_runtime
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.standalone.flow import CallFlow
-from longrun.standalone.job_view import Job
+from longrun.standalone.resuming import Functions, Resume
 from longrun.stores.protocol import Store
 
 Account = str | int
 
 
 class JobService:
-    def __init__(self, store: str | Store, **settings: Unpack[JobSettings]) -> None:
-        self._use(Engine(store, Settings(**settings)))
+    def __init__(
+        self, store: str | Store, *, resume: Resume | None = None, **settings: Unpack[JobSettings]
+    ) -> None:
+        """`resume` names the function of each resumable kind. From `with` or its first call on,
+        this process takes up such jobs of others."""
+        self._use(Engine(store, Settings(**settings)), resume)
 
-    def _use(self, engine: Engine) -> None:
+    def _use(self, engine: Engine, resume: Resume | None = None) -> None:
         self._engine = engine
-        self._flow = CallFlow(engine)
+        self._flow = CallFlow(engine, Functions(resume, may_be_async=isinstance(self, AsyncJobs)))
 
 
 class Jobs(JobService):
@@ -74,11 +79,12 @@ class Jobs(JobService):
         return run_blocking(self._engine.namespaces(THREADS))
 
     def close(self) -> None:
-        """Give running jobs `drain` seconds, and record the rest as interrupted."""
+        """Give running jobs `drain` seconds, and hand over or interrupt the rest."""
         run_blocking(self._engine.close(THREADS))
 
     def __enter__(self) -> Self:
         run_blocking(self._engine.open(THREADS))
+        self._flow.serve(THREADS)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -132,6 +138,7 @@ class AsyncJobs(JobService):
 
     async def __aenter__(self) -> Self:
         await self._engine.open(current_runtime())
+        self._flow.serve(current_runtime())
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -51,6 +51,8 @@ def test_a_double_click_orders_once_and_brings_the_message_and_the_new_session(p
         tab.eval_on_selector("form", "it => { it.submit(); setTimeout(() => it.submit(), 200) }")
     if is_slow:
         person.sees(WAITING)
+    else:
+        tab.wait_for_timeout(150)  # Chromium reports the first as failed before it hangs up.
     person.finish()
     person.sees("Ordered tea")
     assert person.context.request.get(f"{person.site.url}/jobs").ok

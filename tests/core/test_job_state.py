@@ -6,15 +6,22 @@ from longrun.testing.conformance.driver import new_claim
 
 
 def reachable_from(state):
-    return {later for step in TRANSITIONS[state] for later in {step} | reachable_from(step)}
+    found, unvisited = set(), [state]
+    while unvisited:
+        new = set(TRANSITIONS[unvisited.pop()]) - found
+        found |= new
+        unvisited += new
+    return found
 
 
 def stored(started_at=0, alive_until=0, **fields):
     return StoredJob(new_claim(keep=60, remember=100), 0, started_at, alive_until, **fields)
 
 
-def test_every_state_follows_from_running_and_leads_to_forgotten_without_a_cycle():
-    assert reachable_from(State.RUNNING) == set(State) - {State.RUNNING}
+def test_every_state_follows_from_running_and_leads_to_forgotten():
+    assert reachable_from(State.RUNNING) == set(State)
+    again = {state for state in State if state in reachable_from(state)}
+    assert again == {State.RUNNING, State.INTERRUPTED}  # When a repeat resumes a job.
     for state in set(State) - {State.FORGOTTEN}:
         assert State.FORGOTTEN in reachable_from(state)
 

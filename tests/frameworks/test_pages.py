@@ -6,6 +6,7 @@ import time
 import pytest
 from django.http import HttpResponse
 from django.urls import path
+from starlette.middleware.base import BaseHTTPMiddleware
 
 from longrun import asgi, wsgi
 from longrun.django import get_wsgi_application
@@ -17,9 +18,13 @@ from tests.stacks import servers
 from tests.support.processes import eventually
 
 
+def behind_middleware(app):
+    return servers.on_uvicorn(BaseHTTPMiddleware(app, lambda request, go_on: go_on(request)))
+
+
 @pytest.mark.parametrize(
     ("server", "adapter", "served"),
-    [(servers.on_uvicorn, asgi, as_asgi), (servers.on_gunicorn_gthread, wsgi, as_wsgi)],
+    [(behind_middleware, asgi, as_asgi), (servers.on_gunicorn_gthread, wsgi, as_wsgi)],
     ids=["uvicorn", "gunicorn"],
 )
 def test_a_request_that_hung_up_leaves_the_cookies_for_its_retry(cleanup, server, adapter, served):

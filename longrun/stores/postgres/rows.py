@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from longrun.core.claim import Claim
-from longrun.core.job_state import State
+from longrun.core.job_state import RUNNING, State
 from longrun.core.stored_job import Snapshot, StoredJob
 from longrun.stores.answers import unpack_answer
 from longrun.stores.postgres.wire import Reply, escape, unescape
@@ -24,6 +24,7 @@ def claim_columns(claim: Claim) -> tuple[object, ...]:
         claim.keep,
         claim.remember,
         claim.resume_within,
+        claim.has_on_end,
     )
 
 
@@ -41,6 +42,7 @@ class Row(Struct, array_like=True, gc=False):
     keep: float
     remember: float
     resume_within: float
+    has_on_end: bool
     position: int
     started_at: float
     alive_until: float
@@ -48,6 +50,7 @@ class Row(Struct, array_like=True, gc=False):
     state: State
     attempt: int
     progress: str
+    is_in_doubt: bool
 
     def snapshot(self, reply: Reply) -> Snapshot:
         claim = Claim(
@@ -64,6 +67,7 @@ class Row(Struct, array_like=True, gc=False):
             self.keep,
             self.remember,
             self.resume_within,
+            self.has_on_end,
         )
         job = StoredJob(
             claim,
@@ -75,4 +79,6 @@ class Row(Struct, array_like=True, gc=False):
             progress=bytes.fromhex(self.progress),
             ended_at=self.ended_at,
         )
+        if job.state is RUNNING:  # `lapsed` takes no lock, and so settles nothing.
+            job.state = job.pass_time(reply.now, reply.lease_now)
         return job.snapshot(reply.now, reply.lease_now, unpack_answer(reply.data))

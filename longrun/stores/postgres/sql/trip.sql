@@ -8,6 +8,8 @@ BEGIN
         set_config('default_transaction_isolation', 'read committed', is_local),
         set_config('extra_float_digits', '1', is_local),
         set_config('lock_timeout', '10s', is_local),
+        -- Only a warning tells of a commit that no standby confirmed.
+        set_config('client_min_messages', 'warning', is_local),
         -- A plan outlives the nearly empty table that it was made for.
         set_config('enable_seqscan', 'off', is_local),
         set_config('enable_bitmapscan', 'off', is_local),
@@ -17,6 +19,7 @@ END $$;
 
 -- Each step is [name, the size of its share of `data`, arguments...]. `locks` are all that they
 -- need, in rising order, so no two trips can deadlock. Their first key spells "long".
+-- It takes no further step once the reply holds 4 MiB.
 CREATE OR REPLACE FUNCTION take_steps(
     trip trip, locks integer[], steps jsonb, data bytea,
     OUT replies json, OUT blobs bytea[], OUT must_last boolean
@@ -26,6 +29,7 @@ DECLARE
     ignored text;
     s jsonb;
     start integer := 1;
+    reply_bytes bigint := 0;
     reply reply;
     answers json[] := '{}';
 BEGIN
@@ -41,19 +45,20 @@ BEGIN
         WHEN 'claim' THEN reply := claim(
             trip, (s->>2)::uuid, (s->>3)::uuid, (s->>4)::uuid, s->>5, s->>6, s->>7, s->>8, s->>9,
             s->>10, s->>11, s->>12, s->>13, (s->14)::boolean, (s->15)::float8, (s->16)::float8,
-            (s->17)::float8, (s->18)::float8, (s->19)::bigint, (s->20)::boolean, (s->21)::boolean
+            (s->17)::float8, (s->18)::boolean, (s->19)::float8, (s->20)::bigint, (s->21)::boolean,
+            (s->22)::boolean, (s->23)::integer, substring(data, start, (s->1)::integer)
         );
         WHEN 'finish' THEN reply := finish(
             trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, s->>5, s->6, (s->7)::boolean,
             decode(s->>8, 'hex'), substring(data, start, (s->1)::integer), (s->9)::bigint, s->10,
-            (s->11)::bigint, (s->12)::bigint
+            (s->11)::bigint, (s->12)::bigint, (s->13)::float8
         );
         WHEN 'read' THEN
             reply := read(trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::boolean, (s->5)::boolean);
         WHEN 'hold' THEN
             reply := hold(trip, (s->>2)::uuid, s->>3, (s->4)::bigint, (s->5)::float8);
         WHEN 'release' THEN reply := release((s->>2)::uuid, s->>3);
-        WHEN 'renew' THEN reply := renew(trip, s->2, (s->3)::float8);
+        WHEN 'renew' THEN reply := renew(trip, s->2, (s->3)::float8, (s->4)::boolean);
         WHEN 'renew_slots' THEN reply := renew_slots(trip, s->2, (s->3)::float8);
         WHEN 'append' THEN reply := append(
             trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, (s->5)::bigint, s->6,
@@ -63,12 +68,18 @@ BEGIN
             reply := read_blob(trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::bigint, (s->5)::bigint);
         WHEN 'withdraw' THEN reply := withdraw(trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::float8);
         WHEN 'request_stop' THEN reply := request_stop(trip, (s->>2)::uuid, (s->>3)::uuid);
-        WHEN 'lapsed' THEN reply := lapsed(trip, (s->2)::bigint);
+        WHEN 'lapsed' THEN reply := lapsed(trip, (s->2)::bigint, s->>3);
         WHEN 'take_over' THEN reply := take_over(
-            trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, s->>5, (s->6)::float8
+            trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, s->>5, (s->6)::float8,
+            (s->7)::bigint
+        );
+        WHEN 'put_off_end' THEN reply := put_off_end(
+            trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, s->>5, (s->>6)::float8,
+            (s->7)::boolean
         );
         WHEN 'list_jobs' THEN
             reply := list_jobs(trip, (s->>2)::uuid, s->>3, (s->>4)::bigint, (s->5)::bigint);
+        WHEN 'clear_doubt' THEN reply := clear_doubt((s->>3)::uuid, (s->4)::integer, s->>5);
         WHEN 'accounts' THEN reply := accounts(trip);
         WHEN 'namespaces' THEN reply := namespaces();
         WHEN 'poll' THEN reply := poll(s->2);
@@ -79,6 +90,8 @@ BEGIN
         answers[number] := reply.value;
         blobs[number] := reply.data;
         must_last := must_last OR reply.must_last;
+        reply_bytes := reply_bytes + coalesce(length(reply.data), 0);
+        EXIT WHEN reply_bytes >= 4 << 20;
     END LOOP;
     replies := json_build_array(trip.now, trip.lease_now, answers);
 END $$;
