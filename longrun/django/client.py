@@ -71,6 +71,8 @@ class _Handler:
                 response[name] = value
             elif response is not exchange.response:
                 response.cookies.load(value)
+        if "Location" in response and not hasattr(response, "url"):  # `follow=True` reads it.
+            response.url = response["Location"]
         return response
 
 

@@ -3,6 +3,7 @@
 from urllib.parse import quote, urlencode
 
 from django.conf import settings
+from django.core import mail
 
 from longrun import ConfigError
 from longrun.stores.protocol import Store
@@ -21,7 +22,10 @@ _OF_DJANGO |= {"prepare_threshold", "server_side_binding"}
 
 
 def database(alias: str = "default") -> Store:
-    """A store in the PostgreSQL database `DATABASES[alias]`, with connections of its own."""
+    """A store in the PostgreSQL database `DATABASES[alias]`, with connections of its own.
+
+    Under Django's test runner it is a memory store.
+    """
     if alias not in settings.DATABASES:
         known = ", ".join(map(repr, settings.DATABASES))
         raise ConfigError(f"DATABASES has no alias {alias!r}: use one of {known}")
@@ -32,6 +36,8 @@ def database(alias: str = "default") -> Store:
             f"database() needs PostgreSQL, and DATABASES[{alias!r}] has the engine {engine!r}: "
             "give Longrun a URL instead, such as 'sqlite:///longrun.db'"
         )
+    if hasattr(mail, "outbox"):  # Only tests have one. Their database does not exist yet.
+        return open_store("memory://")
     parameters = {name: it for name, it in options.items() if name not in _OF_DJANGO}
     parameters |= {name: own[setting] for setting, name in _PARAMETERS.items() if own.get(setting)}
     if role := options.get("assume_role"):

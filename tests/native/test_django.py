@@ -50,6 +50,14 @@ def test_system_checks_find_marks_without_effect(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:Overriding setting DATABASES")
+def test_database_is_in_memory_under_the_test_runner(monkeypatch):
+    django_project.configure()
+    monkeypatch.setattr("django.core.mail.outbox", [], raising=False)
+    own = {"ENGINE": "django.db.backends.postgresql", "NAME": "shop", "HOST": "/nowhere"}
+    with override_settings(DATABASES={"default": own}), Jobs(database()) as jobs:
+        assert jobs.run(Kind("sum"), sum, [1, 2]).result == 3
+
+
 def test_database_is_the_projects_own():
     django_project.configure()
     with pytest.raises(ConfigError, match="needs PostgreSQL"):
