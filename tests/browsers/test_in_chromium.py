@@ -135,8 +135,7 @@ def press(person, button):
 
 def test_an_htmx_button_shows_progress_and_then_the_answer(person):
     press(person, "inner")
-    person.sees("new")
-    assert person.tab.inner_html("#slot") == "<i>new</i>"
+    person.tab.wait_for_function("slot.innerHTML == '<i>new</i>'")
     assert (person.tab.evaluate("heard"), person.runs) == (1, 1)
 
 
