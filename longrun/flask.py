@@ -5,7 +5,9 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
+import flask
 from flask import Flask, session
+from werkzeug.exceptions import HTTPException
 
 from longrun import Caller, ConfigError, Longrun, Request
 from longrun.core.caller import digest
@@ -54,7 +56,7 @@ class _Inside:
 def login_user(account: Callable[[Any], Any] | None = None, *, shared: bool = False) -> Identify:
     """Know callers as Flask-Login's `current_user` does. Others get what `login_required` gives.
 
-    The app's `before_request` functions run first, as for a `GET` of the same path.
+    The app's `before_request` functions run first, as for a `GET` of the same view.
 
     Args:
         account: Gives a user's account, such as `lambda user: user.team_id`, or `None` to turn the
@@ -85,6 +87,7 @@ class _LoginUser:
         environ = {**request.native, **bodiless, "HTTP_ACCEPT_ENCODING": "identity"}
         with app.app_context(), app.request_context(environ):
             try:
+                _route_as(app, request.method)
                 answer = app.preprocess_request()
                 if answer is None and current_user.is_authenticated:
                     state = digest(repr(sorted(session.items())))
@@ -94,3 +97,13 @@ class _LoginUser:
                 answer = app.handle_user_exception(error)
             response = app.process_response(app.make_response(answer))
             raise TurnedAway(response.status_code, as_bytes(response.headers), response.get_data())
+
+
+def _route_as(app: Any, method: str) -> None:
+    """Or a `POST` would have no endpoint, and its blueprint's hooks would not run."""
+    current: Any = flask.request
+    try:
+        found = app.create_url_adapter(current).match(method=method, return_rule=True)
+    except HTTPException:  # A poll.
+        return
+    (current.url_rule, current.view_args), current.routing_exception = found, None

@@ -149,6 +149,18 @@ def test_flask_login_decides_who_may_poll():
     assert "Blocked." in ann.get(poll).text
 
 
+def test_a_blueprints_hooks_refuse_a_replay():
+    app, client_of = office(longrun_with(login_user()))
+    shop, open_shops = Blueprint("shop", __name__), {"a"}
+    shop.before_request(lambda: None if request.view_args["name"] in open_shops else abort(403))
+    shop.post("/shops/<name>", endpoint="export")(as_job()(lambda name: name))
+    app.register_blueprint(shop)
+    ann, key = client_of("ann"), {"Idempotency-Key": "once"}
+    assert ann.post("/shops/a", headers=key).text == "a"
+    open_shops.clear()
+    assert ann.post("/shops/a", headers=key).status_code == 403
+
+
 @pytest.mark.parametrize(("options", "status"), [({}, 404), ({"shared": True}, 200)])
 def test_a_teams_jobs_are_private_unless_shared(options, status):
     _, client_of = office(longrun_with(login_user(lambda user: "acme", **options)))
