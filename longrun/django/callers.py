@@ -14,6 +14,7 @@ from django.contrib.auth import get_user
 from django.core.exceptions import DisallowedHost
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.wsgi import WSGIRequest
+from django.db.models import Model
 from django.http import parse_cookie
 from django.utils import translation
 from django.utils.http import is_same_domain
@@ -80,7 +81,16 @@ class _DrfUser:
         # Or a refusal would be in the language of this thread's last request.
         with translation.override(language_of(as_django)):
             user = authenticate(request, as_django)
-        return self._accounts.caller_of(user, user.pk, state)
+        return self._accounts.caller_of(user, _id_of(user), state)
+
+
+def _id_of(user: Any) -> Any:
+    """An authentication class may give a row of any table, and tables share primary keys."""
+    if not isinstance(user, Model) or user.pk is None:
+        return user.pk
+    model = user._meta.concrete_model  # Public, despite its name.
+    labels = [it._meta.label_lower for it in (model, *model._meta.get_parent_list())]
+    return user.pk if settings.AUTH_USER_MODEL.lower() in labels else f"{labels[-1]} {user.pk}"
 
 
 def _session_of(request: Request) -> tuple[Any, "_SessionCopy", str]:
