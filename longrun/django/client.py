@@ -27,7 +27,11 @@ def reroute(client: C, longrun: Longrun) -> C:
             own.defaults[FORCED_USER] = user
             force(user, token)
 
-        own.force_authenticate = force_authenticate
+        def logout(original: Any = own.logout) -> None:
+            own.defaults[FORCED_USER] = None
+            original()
+
+        own.force_authenticate, own.logout = force_authenticate, logout
     return client
 
 

@@ -45,6 +45,11 @@ def serving_through(server_thread: Any, lr: Longrun) -> Iterator[None]:
 class _ThroughLongrun(django.test.SimpleTestCase):  # type: ignore[misc]
     longrun: Longrun | None = None  # By default, the project's.
 
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.enterClassContext(isolated(cls.longrun or project_longrun()))
+        super().setUpClass()
+
     def run(self, result: Any = None) -> Any:
         """Here, so that a `setUp` need not call its parent's."""
         with ExitStack() as stack:
