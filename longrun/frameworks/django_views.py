@@ -1,25 +1,23 @@
 """What stands behind a Django view: its class, a DRF action, or the admin's actions."""
 
 import io
+from collections.abc import Iterator
 from typing import Any
 
 from django.core.exceptions import BadRequest, SuspiciousOperation
 from django.core.handlers.wsgi import WSGIRequest
 from django.http.multipartparser import MultiPartParserError
 
-from longrun.frameworks.routed import name_for, parts_of_class
-from longrun.http.marks import marks_on
+from longrun.frameworks.routed import methods_run_by, name_for, parts_of_class
+from longrun.http.marks import marks_on, names_used_by
 from longrun.http.request import Request
 
 _LARGEST_FORM = 32 << 20
-# DRF's generic views pass each method on to one of these.
-_GENERIC = {
-    "get": ("list", "retrieve"),
-    "post": ("create",),
-    "put": ("update",),
-    "patch": ("partial_update",),
-    "delete": ("destroy",),
-}
+# The frameworks' own methods pass requests on among these: a PATCH ends in `update`, and a form's
+# PUT in `post`.
+_FRAMEWORKS = ("django.views.generic.", "rest_framework.generics", "rest_framework.mixins")
+_HANDLERS = {"get", "post", "delete"}
+_HANDLERS |= {"list", "retrieve", "create", "update", "partial_update", "destroy"}
 
 
 def parts_of(view: Any, method: str) -> list[Any]:
@@ -35,9 +33,16 @@ def parts_of(view: Any, method: str) -> list[Any]:
     parts = parts_of_class(cls, method, name, "dispatch")
     if not parts or method == "OPTIONS":
         return parts
-    if parts[0] is not None and parts[0].__module__ == "rest_framework.generics":
-        parts[:0] = [getattr(cls, it, None) for it in _GENERIC[name]]
-    return [*parts, view]
+    return [*(_passed_on(cls, name, set()) if name else ()), *parts, view]
+
+
+def _passed_on(cls: Any, name: str, seen: set[str]) -> Iterator[Any]:
+    """The methods that a class's method `name` leads to, the last first."""
+    seen.add(name)
+    for method in methods_run_by(cls, name):
+        for other in sorted(names_used_by(method, _FRAMEWORKS) & _HANDLERS - seen):
+            yield from _passed_on(cls, other, seen)
+            yield from methods_run_by(cls, other)
 
 
 def marked_actions(view: Any, method: str) -> dict[str, Any]:

@@ -10,9 +10,10 @@ from typing import Any
 from longrun.core.patterns import ANY_SEGMENT, Pattern, split_path
 from longrun.frameworks.layers import has_longrun, may_end_broken_streams
 from longrun.http.framework import UNUSED_METHOD, AppRoute, Framework
+from longrun.http.marks import names_used_by
 
 ANYTHING = "{rest:path}"
-PLACEHOLDER = re.compile(r"\{\w+(?::(?P<after>\w+))?\}|<(?:(?P<before>\w+)(?:\(.*?\))?:)?\w+>")
+PLACEHOLDER = re.compile(r"\{\w+(?::(?P<after>\w+))?\}|<(?:(?P<before>[^<>:(]+)(?:\(.*?\))?:)?\w+>")
 _WITHIN_A_SEGMENT = {"any", "decimal", "float", "int", "slug", "str", "string", "uuid"}
 _WITHIN_A_SEGMENT |= {"date", "datetime", "time", "timedelta"}
 
@@ -43,10 +44,22 @@ def is_async_throughout(handler: Any) -> bool:
 
 def parts_of_class(cls: Any, method: str, name: str | None, dispatch: str) -> list[Any]:
     """Of a view class that takes `method` in its method `name`, or else all in `dispatch`."""
-    own = getattr(cls, name, None) if name else None
+    own = methods_run_by(cls, name) if name else []
     if method == "OPTIONS":  # Frameworks answer it for the class.
-        return [own]
-    return [] if name and own is None else [own, getattr(cls, dispatch, None), cls]
+        return own
+    return [] if name and not own else [*own, *methods_run_by(cls, dispatch), cls]
+
+
+def methods_run_by(cls: Any, name: str) -> list[Any]:
+    """A class's method, and those that it overrides and calls, by `super()` or by their class."""
+    owners = [it for it in cls.__mro__ if name in vars(it)]
+    found = []
+    for owner in owners:
+        found.append(getattr(owner, name))
+        used = names_used_by(found[-1])
+        if name not in used or used.isdisjoint(["super", *(it.__name__ for it in cls.__mro__)]):
+            break
+    return found
 
 
 def name_for(cls: Any, method: str) -> str | None:

@@ -111,6 +111,16 @@ def in_force(marks: list[Mark]) -> list[Mark]:
     return [it for it in marks if it not in jobs[1:]]
 
 
+def names_used_by(function: object, modules: tuple[str, ...] = ("",)) -> set[str]:
+    """The globals and attributes that it names, or what it wraps does, within `modules`."""
+    return {
+        name
+        for it in _layers(function, set())
+        if inspect.isfunction(it) and it.__globals__.get("__name__", "").startswith(modules)
+        for name in it.__code__.co_names
+    }
+
+
 def _layers(part: Any, seen: set[int]) -> Iterator[object]:
     if not callable(part) or id(part) in seen:
         return

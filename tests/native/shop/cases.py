@@ -5,6 +5,7 @@ from django.contrib.auth.models import Group, User
 from rest_framework.authtoken.models import Token
 from rest_framework.test import APIClient
 
+from longrun import Kind
 from longrun.django import LiveServerTestCase, TestCase, get_asgi_application, through_longrun
 from tests.native.calls import SOON, WAIT, seen
 from tests.native.shop.wsgi import lr
@@ -18,6 +19,7 @@ class Shop(TestCase):
     def setUpTestData(cls):
         cls.ann = User.objects.create_superuser("ann", password="secret")
         cls.group = Group.objects.create(name="staff")
+        lr.jobs.run(Kind("sum"), sum, [1, 2])  # Not on the real store either.
 
     def setUp(self):
         self.client.force_login(self.ann)
@@ -51,6 +53,22 @@ class Shop(TestCase):
         assert seen(self.client.get("/statement/")) == (False, 8)
         assert seen(self.client.post("/statement/")) == (True, 7)
         assert seen(self.client.post("/imports/")) == (True, None)
+
+    def test_an_override_keeps_the_marks_that_it_calls(self):
+        assert seen(self.client.post("/statement/own/")) == (True, 8)
+        assert seen(self.client.post("/statement/quick/")) == (False, 7)
+
+    def test_a_method_that_the_framework_passes_on_keeps_the_marks(self):
+        answers = [self.client.put("/prices/"), self.client.patch("/prices/")]
+        answers += [self.client.post("/survey/2027/"), self.client.put("/survey/2027/")]
+        assert [seen(it)[1] for it in answers] == [8, 7, 8, 7]
+
+    def test_callers_of_two_models_with_one_primary_key_are_kept_apart(self):
+        Group.objects.update_or_create(pk=self.ann.pk, defaults={"name": "robots"})
+        poll = f"/jobs/{self.client.post('/imports/')['X-Job-Id']}"
+        self.client.logout()
+        assert self.client.get(poll, headers={"X-Group": "robots"}).status_code == 404
+        assert self.client.post("/by-group/", headers={"X-Group": "robots"}).json() == "robots"
 
     def test_one_admin_action_is_a_job(self):
         def act(*names, **more):
@@ -96,6 +114,9 @@ class ForcedLogin(TestCase):
         poll = self.client.post("/api/orders/export/", headers=SOON)["Location"]
         assert self.client.get(poll, headers=WAIT).json() == ["bob", 0, None]
         self.client.force_authenticate(None)
+        assert self.client.get(poll).status_code == 403
+        self.client.force_authenticate(User.objects.get())
+        self.client.logout()
         assert self.client.get(poll).status_code == 403
 
 

@@ -1,13 +1,16 @@
 from django.conf.urls.i18n import i18n_patterns
 from django.contrib import admin
 from django.contrib.auth.decorators import login_required
+from django.contrib.auth.mixins import LoginRequiredMixin
 from django.contrib.auth.models import Group
 from django.http import HttpResponse, StreamingHttpResponse
-from django.urls import include, path, re_path
+from django.urls import include, path, re_path, register_converter
+from django.urls.converters import IntConverter
 from django.utils.decorators import method_decorator
 from django.views import View
+from django.views.generic import FormView
 from rest_framework import generics, routers, viewsets
-from rest_framework.authentication import TokenAuthentication
+from rest_framework.authentication import BaseAuthentication, TokenAuthentication
 from rest_framework.decorators import action, api_view, authentication_classes
 from rest_framework.response import Response
 
@@ -60,6 +63,44 @@ class Statement(View):
         return HttpResponse("sent")
 
 
+class OwnStatement(LoginRequiredMixin, Statement):
+    @method_decorator(login_required)
+    def post(self, request):
+        return super().post(request)
+
+
+class QuickStatement(Statement):
+    def post(self, request):
+        return HttpResponse("quick")
+
+
+class Survey(FormView):
+    @limited("9/hour")
+    def post(self, request, year):
+        return HttpResponse("thanks")
+
+
+class Prices(generics.UpdateAPIView):
+    @limited("9/hour")
+    def update(self, request, **_):
+        return Response("updated")
+
+
+class AsGroup(BaseAuthentication):
+    def authenticate(self, request):
+        if group := Group.objects.filter(name=request.headers.get("X-Group")).first():
+            group.is_authenticated = True
+            return group, None
+        return None
+
+
+@api_view(["POST"])
+@authentication_classes([AsGroup])
+@as_job()
+def by_group(request):
+    return Response(request.user.name)
+
+
 class GroupAdmin(admin.ModelAdmin):
     actions = ("export", "count")
 
@@ -77,6 +118,7 @@ admin.site.register(Group, GroupAdmin)
 by_regex, by_path = routers.DefaultRouter(), routers.DefaultRouter(use_regex_path=False)
 for router in (by_regex, by_path):
     router.register("orders", Orders, basename="order")
+register_converter(IntConverter, "four-digits")
 urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/", include(by_regex.urls)),
@@ -84,6 +126,11 @@ urlpatterns = [
     path("imports/", Imports.as_view()),
     path("by-token/", by_token),
     path("statement/", Statement.as_view()),
+    path("statement/own/", OwnStatement.as_view()),
+    path("statement/quick/", QuickStatement.as_view()),
+    path("survey/<four-digits:year>/", Survey.as_view()),
+    path("prices/", Prices.as_view()),
+    path("by-group/", by_group),
     re_path(r"^reports/(?:daily|weekly)/$", report),
     path("reports/monthly/", lambda request: HttpResponse("quick")),
     *i18n_patterns(path("report/", report)),
