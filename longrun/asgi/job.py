@@ -115,7 +115,7 @@ class AsgiJob(Capture, eq=False):
         if kind != ("http.response.start" if self.first_headers is None else "http.response.body"):
             raise RuntimeError(f"a job cannot send the ASGI message {kind!r} at this point")
         if self.first_headers is None:
-            self.start(int(message["status"]), message.get("headers", ()))
+            self.start(self._run, int(message["status"]), message.get("headers", ()))
             # Middleware further out looks here for the route, for its logs and metrics.
             self.request.native.update({**scope, **self.request.native})
             return

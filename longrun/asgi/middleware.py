@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from functools import partial
 
 from longrun.asgi.job import AsgiJob
@@ -12,7 +12,7 @@ from longrun.asgi.types import App, Message, Receive, Scope, Send
 from longrun.core.errors import ConfigError
 from longrun.frameworks.host import Host
 from longrun.http.flow import Passage
-from longrun.http.reply import Reply
+from longrun.http.reply import Download, Reply
 from longrun.http.router import NO_PLAN
 from longrun.http.service import Longrun
 
@@ -111,6 +111,12 @@ async def _send_reply(request: AsgiRequest, reply: Reply, send: Send) -> None:
     await send({"type": "http.response.start", "status": reply.status, "headers": headers})
     if isinstance(body, bytes):
         await send({"type": "http.response.body", "body": body})
-    while body and not isinstance(body, bytes):
-        piece = await body.next_piece()
-        await send({"type": "http.response.body", "body": piece, "more_body": bool(body)})
+    elif isinstance(body, Download):
+        while body:
+            piece = await body.next_piece()
+            await send({"type": "http.response.body", "body": piece, "more_body": bool(body)})
+    else:
+        async with aclosing(body):
+            async for piece in body:
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
+        await send({"type": "http.response.body", "body": b""})

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterator
 from http import HTTPMethod
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +15,8 @@ from httpx2 import Response
 from longrun import ConfigError
 from longrun.cli.progress_bar import ProgressBar
 from longrun.cli.terminal import complain, printable
-from longrun.client import BadAnswer, CallError, Client
+from longrun.client import BadAnswer, CallError, CallOptions, Client, Event, NoStream
+from longrun.client.answers import explanation
 
 _URL = re.compile(r"(?:([^/:]*)://)?([^/?#]*)(.*)", re.DOTALL)
 _LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -63,18 +65,23 @@ def call(
         _check_writable(output)
 
     bar = ProgressBar(sys.stderr)
+    options = CallOptions(
+        content=content,
+        headers=headers,
+        idempotency_key=key,
+        honours_keys=honours_keys,
+        on_progress=bar.show,
+        on_retry=bar.retrying,
+        on_job=bar.note_job,
+    )
     try:
         with Client(origin, token or None, timeout=timeout, retry_for=retry_for) as client, bar:
-            response = client.request(
-                method,
-                path,
-                content=content,
-                headers=headers,
-                idempotency_key=key,
-                honours_keys=honours_keys,
-                on_progress=bar.show,
-                on_retry=bar.retrying,
-            )
+            if output is not None:
+                response = client.request(method, path, **options)
+            elif (other := _print_events(client.stream(method, path, **options), bar)) is None:
+                return
+            else:
+                response = other
             if response.is_success:
                 bar.complete()
     except CallError as error:
@@ -83,10 +90,30 @@ def call(
         complain(f"{error}{hint if is_open else ''}")
         raise typer.Exit(1) from None
     except KeyboardInterrupt:
-        if bar.latest:
-            complain(f"The job goes on. Resume with: longrun call GET {bar.latest.job_url}")
+        if bar.job_url:
+            complain(f"The job goes on. Resume with: longrun call GET {bar.job_url}")
         raise typer.Exit(130) from None
     _deliver(response, output)
+
+
+def _print_events(events: Iterator[Event], bar: ProgressBar) -> Response | None:
+    """Return the answer if it is not a stream."""
+    has_begun = False
+    try:
+        for event in events:
+            bar.stop()
+            has_begun = True
+            if sys.stdout.isatty():
+                print(printable(event.data, keep="\n\t"))
+            else:
+                sys.stdout.buffer.write(event.raw)
+            sys.stdout.flush()
+    except NoStream as error:
+        if not has_begun:
+            return error.response
+        complain(f"The stream broke{explanation(error.response)}")
+        raise typer.Exit(4 if error.response.is_client_error else 5) from None
+    return None
 
 
 def _deliver(response: Response, output: Path | None) -> None:
@@ -103,17 +130,8 @@ def _deliver(response: Response, output: Path | None) -> None:
         sys.stdout.buffer.write(response.content)
     sys.stdout.flush()
     if not response.is_success:
-        complain(f"{response.status_code} {response.reason_phrase}{_explanation(response)}")
+        complain(f"{response.status_code} {response.reason_phrase}{explanation(response)}")
         raise typer.Exit(min(response.status_code // 100, 5))
-
-
-def _explanation(response: Response) -> str:
-    if response.has_redirect_location:
-        return f": see {response.headers['location']}"
-    try:
-        return f": {str(response.json()['message'])[:300]}"
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return ""
 
 
 def _split(url: str) -> tuple[str, str]:

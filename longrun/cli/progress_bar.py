@@ -15,6 +15,7 @@ _WIDTH = 20
 class ProgressBar:
     def __init__(self, stream: TextIO) -> None:
         self.latest: JobUpdate | None = None
+        self.job_url: str | None = None
         self._stream = stream
         self._last_line: object = None
         console = Console(file=stream)
@@ -28,6 +29,9 @@ class ProgressBar:
             redirect_stdout=False,
         )
         self._task = self._bar.add_task("", total=None, count="")
+
+    def note_job(self, url: str) -> None:
+        self.job_url = url
 
     def show(self, job: JobUpdate) -> None:
         self.latest = job
@@ -57,9 +61,14 @@ class ProgressBar:
             bar = "" if share is None else f"[{'#' * int(share * _WIDTH):.<{_WIDTH}}]"
             print(" ", *filter(None, [label, bar, count]), file=self._stream, flush=True)
 
+    def stop(self) -> None:
+        """Leave the terminal to the answer."""
+        self._is_live = False
+        if self._bar.live.is_started:
+            self._bar.stop()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._bar.live.is_started:
-            self._bar.stop()
+        self.stop()

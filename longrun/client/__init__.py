@@ -9,7 +9,8 @@ if find_spec("httpx2") is None:
 
 from longrun.client.answers import JobUpdate
 from longrun.client.clients import AsyncClient, Client
-from longrun.client.errors import BadAnswer, CallError, CallTimeout, ConnectionFailed
+from longrun.client.errors import BadAnswer, CallError, CallTimeout, ConnectionFailed, NoStream
+from longrun.client.events import Event
 from longrun.client.settings import CallOptions
 
 __all__ = [
@@ -20,5 +21,7 @@ __all__ = [
     "CallTimeout",
     "Client",
     "ConnectionFailed",
+    "Event",
     "JobUpdate",
+    "NoStream",
 ]

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 
 import msgspec
-from httpx2 import URL, Response
+from httpx2 import URL, Response, ResponseNotRead
+
+from longrun.http.stream_types import STREAM_TYPES, media_type
 
 GATEWAY_FAILURES = frozenset({502, 503, 504})
 _is_job_id = re.compile(rb"[0-9a-f]{32}").fullmatch
+_JOB_PATH = re.compile(r"(?:/[\w.~%:@!$&'()*+,;=-]+)+/([0-9a-f]{32})", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,30 @@ def job_status(response: Response) -> str | None:
                     return status.decode("latin-1").lower()
             return ""
     return None
+
+
+def stream_type(response: Response) -> bytes | None:
+    found = media_type(response.headers.get("content-type", "").encode())
+    has_body = response.is_success and response.request.method != "HEAD"
+    return found if found in STREAM_TYPES and has_body and response.status_code != 204 else None
+
+
+def live_job_url(response: Response) -> URL | None:
+    """A stream that is not yet a stored answer says where its job is."""
+    path = _JOB_PATH.fullmatch(response.headers.get("content-location", ""))
+    if not path or not stream_type(response):
+        return None
+    ids = [value for name, value in response.headers.multi_items() if name.endswith("job-id")]
+    return response.url.join(path[0]) if path[1] in ids else None
+
+
+def explanation(response: Response) -> str:
+    if response.has_redirect_location:
+        return f": see {response.headers['location']}"
+    try:
+        return f": {str(response.json()['message'])[:300]}"
+    except (ValueError, LookupError, TypeError, RecursionError, ResponseNotRead):
+        return ""
 
 
 def claims_to_be_running(response: Response) -> bool:

@@ -4,7 +4,8 @@ import inspect
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 from uuid import uuid4
 
 import httpx2
@@ -22,14 +23,26 @@ from longrun.core.idempotency import parse_key
 
 _SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
-_NOT_ON_POLLS = ("content-", "if-", "idempotency-key", "prefer", "range", "transfer-encoding")
+_NOT_ON_POLLS = (
+    "content-",
+    "if-",
+    "idempotency-key",
+    "last-event-id",
+    "prefer",
+    "range",
+    "transfer-encoding",
+)
 _LONG_POLL = 30
 _SHORTEST_HELD_POLL = 0.25
 _LONGEST_BACKOFF = 5.0
 _LONGEST_PAUSE = 86400.0
 
+Error = TypeVar("Error", bound=CallError)
+
 
 class Call:
+    _reads_streams = False  # If so, a response that is one comes back unread.
+    _poll_headers: Mapping[bytes, bytes] = {}
     _job_url: str | None = None
     _key: str | None = None
     _may_have_run = False
@@ -47,7 +60,9 @@ class Call:
         self._deadline = time.monotonic() + self._timeout
 
     async def start(self, method: str, path: str | URL, options: CallOptions) -> Response:
-        request = self._first_request(method, path, options)
+        return await self._send(self._first_request(method, path, options), path, options)
+
+    async def _send(self, request: Request, path: str | URL, options: CallOptions) -> Response:
         await self._wire.buffer(request)
         route = (request.method, str(path))
         may_resend = (
@@ -70,6 +85,10 @@ class Call:
                     raise self._lost(error, " The request may have run, so it was not resent.")
                 if not await self._waited_out(error):
                     raise self._lost(error)
+            elif self._reads_streams and answers.stream_type(response):
+                return response
+            elif live := answers.live_job_url(response):  # Only a poll tells if it ends whole.
+                return await self.follow(live)
             elif status == "running":
                 return await self.follow(await self._report(response), response)
             elif not was_redirected and (target := answers.slash_redirect(response)):
@@ -89,7 +108,9 @@ class Call:
         """Poll until the job ends. Nothing here ever sends the first request again."""
         self._job_url = str(url)
         given = Headers(self._options.get("headers")).items()
-        headers = {name: value for name, value in given if not name.startswith(_NOT_ON_POLLS)}
+        headers = Headers([it for it in given if not it[0].startswith(_NOT_ON_POLLS)])
+        headers.update({"accept": "*/*"})  # Not a stream's type, unless that is wanted.
+        headers.update(self._poll_headers)
         longest = 1 if self._options.get("on_progress") else _LONG_POLL
         if accepted is not None and "preference-applied" not in accepted.headers:
             await self._pause_as_told(accepted)
@@ -103,6 +124,8 @@ class Call:
                 longest = max(1, longest // 2)  # A proxy's patience may be shorter than the poll.
                 if not await self._waited_out(error):
                     raise self._lost(error)
+            elif self._reads_streams and answers.stream_type(response):
+                return response
             elif (status := answers.job_status(response)) == "running":
                 self._failures = 0
                 was_held = time.monotonic() - asked_at >= _SHORTEST_HELD_POLL
@@ -153,7 +176,12 @@ class Call:
         response = None
         try:
             response = await self._wire.send(request, self._deadline)
-            await self._wire.read(response, self._deadline)
+            if live := answers.live_job_url(response):
+                await self._learn(str(live))
+            if live and not self._reads_streams:
+                await self._wire.close(response)
+            elif not (self._reads_streams and answers.stream_type(response)):
+                await self._wire.read(response, self._deadline)
         except httpx2.LocalProtocolError:  # Its text would quote a header, perhaps a credential.
             raise ConfigError("the method or a header is not valid in HTTP") from None
         except httpx2.DecodingError as error:
@@ -177,9 +205,14 @@ class Call:
         if not self._api.owns(url):
             message = f"The server's 202 points to another origin, which was not called: {url}"
             raise self._error(BadAnswer, message)
-        self._job_url = self._job_url or update.job_url
+        await self._learn(update.job_url)
         await self._tell(self._options.get("on_progress"), update)
         return url
+
+    async def _learn(self, job_url: str) -> None:
+        if self._job_url is None:
+            self._job_url = job_url
+            await self._tell(self._options.get("on_job"), job_url)
 
     async def _waited_out(self, cause: Response | Exception | None) -> bool:
         """Pause before another try, or say that there is no point in one."""
@@ -220,7 +253,7 @@ class Call:
         error.__cause__ = cause
         return error
 
-    def _error(self, kind: type[CallError], message: str) -> CallError:
+    def _error(self, kind: type[Error], message: str) -> Error:
         where = f" The job is at {self._job_url}" if self._job_url else ""
         error = kind(message + where, self._job_url, self._key)
         error.may_have_run = self._may_have_run or self._job_url is not None

@@ -1,15 +1,18 @@
 """`Client` and `AsyncClient`: the same `Call`, blocking or on an event loop."""
 
+from collections.abc import AsyncGenerator, Generator
 from typing import Any, Generic, Self, TypeVar, Unpack
 
 from httpx2 import URL, Response
 
 from longrun.client.api import Api
 from longrun.client.call import Call
+from longrun.client.events import Event
 from longrun.client.settings import CallOptions, FollowOptions
+from longrun.client.streaming import StreamCall
 from longrun.client.wire import AsyncWire, BlockingWire
 from longrun.core.checks import Duration
-from longrun.runtime.threads import run_blocking
+from longrun.runtime.threads import iterate_blocking, run_blocking
 
 Wire = TypeVar("Wire", BlockingWire, AsyncWire)
 
@@ -56,6 +59,18 @@ class Client(BaseClient[BlockingWire]):
         """Follow a job that is already running or done, and return its final response."""
         return run_blocking(Call(self._api, self._wire, options).follow(self._api.job_url(job_url)))
 
+    def stream(
+        self, method: str, path: str | URL, **options: Unpack[CallOptions]
+    ) -> Generator[Event, None, None]:
+        """Yield the events or JSON lines of a stream as they come, each once, across reconnects.
+
+        Raises:
+            NoStream: The answer is something else, or the stream broke.
+            CallError: As in `request`.
+        """
+        call = StreamCall(self._api, self._wire, options)
+        return iterate_blocking(call.events(method, path, options))
+
     def close(self) -> None:
         self._wire.http.close()
 
@@ -80,6 +95,12 @@ class AsyncClient(BaseClient[AsyncWire]):
     async def resume(self, job_url: str | URL, **options: Unpack[FollowOptions]) -> Response:
         """See `Client.resume`."""
         return await Call(self._api, self._wire, options).follow(self._api.job_url(job_url))
+
+    def stream(
+        self, method: str, path: str | URL, **options: Unpack[CallOptions]
+    ) -> AsyncGenerator[Event, None]:
+        """See `Client.stream`."""
+        return StreamCall(self._api, self._wire, options).events(method, path, options)
 
     async def aclose(self) -> None:
         await self._wire.http.aclose()

@@ -1,5 +1,7 @@
 """Why a call ended without a final answer."""
 
+from httpx2 import Response
+
 from longrun import LongrunError
 
 
@@ -32,3 +34,13 @@ class ConnectionFailed(CallError):
 
 class BadAnswer(CallError):
     """The server's answer breaks longrun's contract, or leads to another origin."""
+
+
+class NoStream(CallError):
+    """The answer to `stream` is not a stream, or the stream broke.
+
+    Attributes:
+        response: The answer, or the error with which the job ended.
+    """
+
+    response: Response

@@ -19,6 +19,8 @@ OnRetry = Callable[[Response | Exception, float], object]
 class FollowOptions(TypedDict, total=False):
     on_progress: OnProgress | None
     """Called about once a second while the job runs. `AsyncClient` awaits an async function."""
+    on_job: Callable[[str], object] | None
+    """Called once with the job's URL, as soon as the server has named it."""
     on_retry: OnRetry | None
     """Called with the response or error, and the seconds until the next try."""
     timeout: Duration | None

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import AsyncIterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from typing import Any
 
 import anyio
@@ -29,6 +29,17 @@ class BlockingWire:
             response.read()
         finally:
             response.close()
+
+    def pieces(self, response: Response) -> Any:
+        return response.iter_bytes()
+
+    async def next_piece(self, pieces: Iterator[bytes], deadline: float) -> bytes:
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        return next(pieces, b"")
+
+    async def close(self, response: Response) -> None:
+        response.close()
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -59,6 +70,18 @@ class AsyncWire:
                     await response.aread()
         finally:
             await response.aclose()
+
+    def pieces(self, response: Response) -> Any:
+        return response.aiter_bytes()
+
+    async def next_piece(self, pieces: AsyncIterator[bytes], deadline: float) -> bytes:
+        if deadline == math.inf:
+            return await anext(pieces, b"")
+        with anyio.fail_after(deadline - time.monotonic()):
+            return await anext(pieces, b"")
+
+    async def close(self, response: Response) -> None:
+        await response.aclose()
 
     async def sleep(self, seconds: float) -> None:
         await anyio.sleep(seconds)

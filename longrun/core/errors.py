@@ -71,6 +71,10 @@ class AnswerGone(LongrunError):
     """A large answer expired, or was evicted, while it was being read."""
 
 
+class StreamCut(LongrunError):
+    """Has the server drop a reader's connection, so that a part of a stream never looks whole."""
+
+
 class StoreUnavailable(LongrunError):
     """The store did not answer in time, or could not do what was asked."""
 

@@ -42,6 +42,7 @@ class Snapshot(Struct, frozen=True, gc=False):
     elapsed: float
     time_to_live: float = 0.0  # Until a running job reads as interrupted, if nobody renews it.
     position: int = 0  # Rises with each job of the account, and orders its list.
+    head: Answer | None = None  # Of an answer that grows, where it was asked for. It has no body.
 
 
 class StoredJob(Struct, eq=False, gc=False):

@@ -17,7 +17,8 @@ async def upload(runtime: Runtime, store: JobSteps, run: Run, answer: Answer) ->
     """Put an answer's body in its job's blob, and return what to store with the job."""
     body = answer.body
     assert not isinstance(body, InBlob)
-    for start in range(0, len(body), _BYTES_PER_TRIP):
+    stored = run.stream.full_pages * PIECE_BYTES if run.stream else 0
+    for start in range(stored, len(body), _BYTES_PER_TRIP):
         offsets = range(start, min(start + _BYTES_PER_TRIP, len(body)), PIECE_BYTES)
         pieces = [await read_piece(runtime, body, offset) for offset in offsets]
         verdict = await store.append(

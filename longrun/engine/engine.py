@@ -15,7 +15,7 @@ from longrun.core.errors import (
     StoreUnavailable,
 )
 from longrun.core.job_state import INTERRUPTED, RUNNING, State
-from longrun.core.outcome import Outcome
+from longrun.core.outcome import Answer, Outcome
 from longrun.core.policy import Capacity, Kind
 from longrun.core.stored_job import Snapshot
 from longrun.engine.bodies import download
@@ -23,11 +23,13 @@ from longrun.engine.events import JobRepeated, Refused
 from longrun.engine.leases import Leases
 from longrun.engine.outages import Backlog, OutageLog
 from longrun.engine.pools import Pools
+from longrun.engine.publisher import Publisher
 from longrun.engine.roster import Roster
 from longrun.engine.run import Run, Work, threads_of_current_job
 from longrun.engine.runner import Runner
 from longrun.engine.settings import Settings
 from longrun.engine.shutdown import Shutdown
+from longrun.engine.tail import Tail
 from longrun.engine.tokens import take_through_outages
 from longrun.engine.waiter import Waiter
 from longrun.runtime.base import Runtime
@@ -51,7 +53,7 @@ class Engine:
         terms, emit = settings.terms, settings.emit
         open_session = partial(open_store(store).open, terms)
         session = self._session = open_session()
-        outages = OutageLog(terms.clock.real, emit)
+        outages = self._outages = OutageLog(terms.clock.real, emit)
         backlog = self._backlog = Backlog(terms.clock.real, outages)
         roster = self._roster = Roster(settings.max_jobs)
         pools = self._pools = Pools(session.slots, backlog, outages, emit)
@@ -75,6 +77,8 @@ class Engine:
         self.read = waiter.read
         self.wait_for_run = waiter.for_run
         self.wait_for_job = waiter.for_job
+        self.with_head = waiter.with_head
+        self.tail = partial(Tail, session, roster, waiter, outages)
         self.read_body = partial(download, session.jobs)
         self.accounts = session.jobs.accounts
         self.namespaces = session.jobs.namespaces
@@ -128,6 +132,24 @@ class Engine:
                 await self.release(runtime, slots)
             raise
         return run
+
+    async def find_earlier(self, runtime: Runtime, claim: Claim) -> Snapshot | None:
+        """The job that a request repeats. This never starts one."""
+        if holder := self._roster.holder_of_key(claim):
+            return self._repeat(claim, holder.snapshot())
+        found = await self._store.claim(runtime, claim, 1, False)
+        if isinstance(found, Admission):
+            return None
+        return self._repeat(claim, self._waiter.freshen(found))
+
+    def begin_stream(self, run: Run, head: Answer, opening: bytes) -> Publisher:
+        """From now on a job's answer can be read as it grows."""
+        place = (self._store, self._outages, self.clock.real, run.runtime, run.claim, run.attempt)
+        stream = Publisher(*place, run.stop, head)
+        stream.feed.add(opening)
+        stream.catch_up()
+        run.begin_stream(stream)
+        return stream
 
     async def hold(self, runtime: Runtime, pools: Sequence[Capacity]) -> list[Slot]:
         """Take a slot in every pool, or raise `PoolBusy`. Give them back to `release`."""

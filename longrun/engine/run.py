@@ -5,6 +5,7 @@ from contextvars import Context, ContextVar
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from longrun.core.claim import Claim
 from longrun.core.errors import JobCancelled
@@ -13,13 +14,16 @@ from longrun.core.job_state import RUNNING, TRANSITIONS, State
 from longrun.core.outcome import Outcome
 from longrun.core.stored_job import Snapshot
 from longrun.engine.progress import Report
+from longrun.engine.publisher import Publisher
 from longrun.runtime.base import Coro, Runtime, Signal, Task
 from longrun.runtime.clock import Clock
+from longrun.runtime.forks import ForkSafeLock
 from longrun.runtime.workers import BoundedWorkers
 from longrun.stores.protocol import Renewal, Slot
 
 _LOOK_EVERY = 0.01
 _MOST_THREADS = 32
+_MAKING_A_SIGNAL = ForkSafeLock()
 
 
 class Work(Protocol):
@@ -56,6 +60,8 @@ class Run(Struct, eq=False):
     outcome: Outcome | None = None  # As soon as it is known.
     ended: Signal = field(default_factory=Signal)  # The outcome is stored, or cannot be yet.
     stop_as: State | None = None  # How it ends if it now stops without an answer.
+    stream: Publisher | None = None  # If its answer is read as it grows.
+    _stream_begun: Signal | None = None
     _has_been_told: bool = False  # By `progress()`. A cancel would then only cut its clean-up.
     _report: Report | None = None
     _is_report_shared: bool = True
@@ -101,6 +107,21 @@ class Run(Struct, eq=False):
             self._has_been_told = True
             raise JobCancelled
 
+    def heeds_a_stop(self) -> bool:
+        """Whether the caller must now raise `JobCancelled`."""
+        if self.stop_as is not None:
+            self._has_been_told = True
+        return self.stop_as is not None
+
+    def begin_stream(self, stream: Publisher) -> None:
+        self.stream = stream
+        self.stream_begun().set()
+
+    def stream_begun(self) -> Signal:
+        with _MAKING_A_SIGNAL.lock:
+            self._stream_begun = self._stream_begun or Signal()
+            return self._stream_begun
+
     def first_report(self) -> Signal:
         stirred = self._stirred = Signal()
         if self._report is not None:
@@ -123,6 +144,12 @@ class Run(Struct, eq=False):
             return False
         if outcome.answer is not None:
             self.stop_as = None  # What the app does after its answer may go on.
+        if self.stream is not None:
+            self.stream.close()
+            if self.outcome is not None:  # Storing that one may have erased its pages.
+                self.stream.start_over()
+            if outcome.answer is None:  # Those who read it later get the same pieces.
+                outcome = replace(outcome, answer=self.stream.feed.answer())
         self.outcome = outcome
         return True
 

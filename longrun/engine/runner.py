@@ -90,6 +90,8 @@ class Runner:
         again = partial(self._store.claim, runtime, max_running=LARGEST_COUNT, has_room=True)
         if not claim.key or await again(claim) is not STARTED:  # Its key has a new holder.
             await again(replace(claim, key="", twin=""))
+        if run.stream is not None:
+            run.stream.start_over()
 
     async def _carry_out(
         self, run: Run, kind: Kind, work: Work, trace: Mapping[str, str] | None

@@ -1,7 +1,10 @@
 """The deadline-aware waiter. A job's end wakes it; it never polls."""
 
-from longrun.core.job_state import RUNNING
+from msgspec.structs import replace
+
+from longrun.core.job_state import INTERRUPTED, RUNNING
 from longrun.core.stored_job import Snapshot
+from longrun.engine.pages import read_head
 from longrun.engine.roster import Roster
 from longrun.engine.run import Run
 from longrun.runtime.base import Runtime, Signal
@@ -25,13 +28,13 @@ class Waiter:
         self.hold_again()
 
     def hold_again(self) -> None:
-        self._others_let_go, self._own_let_go = Signal(), Signal()
+        self.others_let_go, self.own_let_go = Signal(), Signal()
 
     def let_go(self, own_after: float | None) -> None:
         """End every wait for another process's job now, and for this one's in a while or never."""
-        self._others_let_go.set()
+        self.others_let_go.set()
         if own_after is not None:
-            self._real.call_at(self._real.now() + own_after, self._own_let_go.set)
+            self._real.call_at(self._real.now() + own_after, self.own_let_go.set)
 
     async def read(self, runtime: Runtime, account: str, job_id: str) -> Snapshot | None:
         job = await self._store.read(runtime, account, job_id)
@@ -46,31 +49,58 @@ class Waiter:
             return run.snapshot()
         return job
 
-    async def for_run(self, run: Run, deadline: float, grace: float = 0.0) -> None:
+    async def with_head(self, runtime: Runtime, job: Snapshot) -> Snapshot:
+        """The job with its `head`, if it has a stream in place of an answer."""
+        if job.answer or job.head or job.state not in (RUNNING, INTERRUPTED):
+            return job
+        if run := self._roster.find(job.claim.id):
+            return replace(job, head=run.stream and run.stream.feed.head)
+        return replace(job, head=await read_head(self._store, runtime, job.claim))
+
+    def after(self, seconds: float) -> tuple[Timers, float]:
+        return self._real, self._real.now() + seconds
+
+    def after_the_lease_of(self, job: Snapshot) -> tuple[Timers, float]:
+        """A process that dies sends no news, so that is when to look again."""
+        return self.after(job.time_to_live + _AFTER_LEASE)
+
+    async def for_run(
+        self, run: Run, deadline: float, grace: float = 0.0, or_its_stream: bool = False
+    ) -> None:
         """Wait for a job just started; even past `deadline`, until it has shown a sign of life."""
         runtime, ended, grace_ends = run.runtime, run.ended, self._real.now() + grace
+        begun = run.stream_begun()
         if self._waits.now() < deadline:
-            await runtime.wait((ended, self._own_let_go), (self._waits, deadline))
+            also = (begun,) if or_its_stream else ()
+            await runtime.wait((ended, self.own_let_go, *also), (self._waits, deadline))
         if not ended.is_set and self._real.now() < grace_ends:
-            await runtime.wait((ended, run.first_report()), (self._real, grace_ends))
+            await runtime.wait((ended, begun, run.first_report()), (self._real, grace_ends))
             if run.outcome is not None:  # It has ended, and is being stored.
                 await runtime.wait((ended,), (self._real, grace_ends + grace))
 
     async def for_job(
-        self, runtime: Runtime, job: Snapshot, until: tuple[Timers, float], *cut_short: Signal
+        self,
+        runtime: Runtime,
+        job: Snapshot,
+        until: tuple[Timers, float],
+        *cut_short: Signal,
+        or_its_stream: bool = False,
     ) -> Snapshot | None:
         """Wait for a job, wherever it runs. `None` if the store no longer has it."""
         latest: Snapshot | None = job
         while latest is not None and latest.state is RUNNING and until[0].now() < until[1]:
             run = self._roster.find(job.claim.id)
-            let_go = (self._own_let_go if run else self._others_let_go, *cut_short)
-            if any(signal.is_set for signal in let_go):
+            let_go = (self.own_let_go if run else self.others_let_go, *cut_short)
+            if latest.head or any(signal.is_set for signal in let_go):
                 break
             if run is None:
-                latest = await self._after_news(runtime, job, let_go, until)
+                latest = await self._after_news(runtime, job, let_go, until, or_its_stream)
             else:
-                await runtime.wait((run.ended, *let_go), until)
+                also = (run.stream_begun(),) if or_its_stream else ()
+                await runtime.wait((run.ended, *let_go, *also), until)
                 latest = run.snapshot()
+                if or_its_stream:
+                    latest = await self.with_head(runtime, latest)
         return latest
 
     async def _after_news(
@@ -79,16 +109,17 @@ class Waiter:
         job: Snapshot,
         let_go: tuple[Signal, ...],
         until: tuple[Timers, float],
+        or_its_stream: bool,
     ) -> Snapshot | None:
         claim, news = job.claim, Signal()
         self._news.watch(claim.id, news.set)
         try:
             latest = await self.read(runtime, claim.account, claim.id)  # It may have just ended.
-            if latest is None or latest.state is not RUNNING:
+            if latest is not None and or_its_stream:
+                latest = await self.with_head(runtime, latest)
+            if latest is None or latest.state is not RUNNING or latest.head:
                 return latest
-            # A process that dies sends no news, so look again when its lease ends.
-            lapse = (self._real, self._real.now() + latest.time_to_live + _AFTER_LEASE)
-            await runtime.wait((news, *let_go), until, lapse)
+            await runtime.wait((news, *let_go), until, self.after_the_lease_of(latest))
             return await self.read(runtime, claim.account, claim.id)
         finally:
             self._news.unwatch(claim.id, news.set)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Iterable
 from contextvars import Context
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longrun.core.errors import ResultTooLarge
 from longrun.core.idempotency import STATUSES_THAT_FREE_A_KEY
@@ -12,11 +13,14 @@ from longrun.core.job_state import COMPLETED, State
 from longrun.core.outcome import Answer, Body, Header, Outcome
 from longrun.engine.engine import Engine
 from longrun.engine.run import Run
+from longrun.http.event_ids import Labeller
 from longrun.http.job_replies import SENT_BY_THE_PROXY, JobReplies
 from longrun.http.rate_limits import RATE_HEADERS
 from longrun.http.redirects import REDIRECTS, from_the_root, leads_to_the_same_request
 from longrun.http.request import Request
 from longrun.http.routes import HandlerAnswer, Route
+from longrun.http.stream_types import EVENTS, is_stream_type, stream_type
+from longrun.http.stream_writer import StreamWriter
 from longrun.runtime.spool import Spool
 
 logger = logging.getLogger("longrun")
@@ -52,6 +56,7 @@ class Capture(Struct, eq=False):
     has_body: bool = True
     size: int = 0
     is_whole: bool = False
+    stream: StreamWriter | None = None
     _head: tuple[int, list[Header], str] | None = None
     _spool: Spool | None = None
 
@@ -68,14 +73,14 @@ class Capture(Struct, eq=False):
         return True
 
     def outcome_of(self, error: BaseException) -> Outcome:
-        if self.size > self._engine.largest_answer:
+        if self.size > self._engine.largest_answer or (self.stream and self.stream.is_too_large):
             return Outcome(State.TOO_LARGE)
         return Outcome(State.CRASHED, None, self._route_frees_key(self._replies.crashed))
 
     def hidden_headers(self) -> frozenset[bytes]:
         return _HIDDEN_ON_GET if self.request.method in ("GET", "HEAD") else _HIDDEN
 
-    def start(self, status: int, headers: Iterable[Header], reason: str = "") -> None:
+    def start(self, run: Run, status: int, headers: Iterable[Header], reason: str = "") -> None:
         first, by_name = [], {}
         for name, value in headers:
             known_as = name.lower()
@@ -89,6 +94,18 @@ class Capture(Struct, eq=False):
         length = by_name.get(b"content-length")
         self.length = int(length) if length is not None and self.has_body else None
         self.first_headers, self._head = first, (status, stored, reason)
+        if is_stream_type(by_name.get(b"content-type", b"")) and self.has_body:
+            self._begin_stream(run, first, Answer(status, stored, b"", reason))
+
+    def _begin_stream(self, run: Run, first: list[Header], head: Answer) -> None:
+        kind, labeller = stream_type(head), None
+        if kind == EVENTS:
+            is_keyless_get = self.request.method == "GET" and not run.claim.key
+            labeller = Labeller(run.claim.id, names_all=is_keyless_get)
+            self.first_headers = _unmeasured(first)  # Ids will make it longer.
+            head = replace(head, headers=_unmeasured(head.headers))
+        if kind is not None:
+            self.stream = StreamWriter(self._engine, run, head, labeller)
 
     def _sort_out(self, headers: list[Header]) -> tuple[list[Header], list[Header]]:
         """The headers for the request that started the job, and those for every other."""
@@ -104,26 +121,30 @@ class Capture(Struct, eq=False):
 
     async def write(self, piece: bytes) -> None:
         self.size += len(piece)
+        if self.stream is not None:
+            return await self.stream.write(piece)
         if self.size > self._engine.largest_answer:
             raise ResultTooLarge(f"the answer is over {self._engine.largest_answer} bytes")
         if self._spool is None:
             self._spool = Spool(self.request.runtime)
-        await self._spool.write(piece)
+        return await self._spool.write(piece)
 
     async def finish(self, run: Run, last: bytes = b"") -> None:
         """Store the answer. Whatever the app does from here on, it stands."""
         if self._head is None:
             raise RuntimeError("the app sent a body before its status and headers")
-        body: Body = last
-        if self.size:
+        size, (status, headers, reason) = self.size + len(last), self._head
+        if self.stream is not None:
+            answer = self.stream.finish(last)
+        elif self.size:
             await self.write(last)
             assert self._spool is not None
-            body, self._spool = await self._spool.finish(), None
-        if self.length is not None and self.length != len(body):
-            raise RuntimeError(f"the app declared {self.length} bytes and sent {len(body)}")
+            answer, self._spool = Answer(status, headers, await self._spool.finish(), reason), None
+        else:
+            answer = Answer(status, headers, last, reason)
+        if self.length is not None and self.length != size:
+            raise RuntimeError(f"the app declared {self.length} bytes and sent {size}")
         self.is_whole = True
-        status, headers, reason = self._head
-        answer = Answer(status, headers, body, reason)
         frees_key = bool(run.claim.key) and (
             status in STATUSES_THAT_FREE_A_KEY
             or (status in REDIRECTS and leads_to_the_same_request(self.request, answer))
@@ -139,3 +160,7 @@ class Capture(Struct, eq=False):
         except Exception:
             logger.exception("frees_key failed on '%s', so the key stays used", self._route.name)
             return False
+
+
+def _unmeasured(headers: Iterable[Header]) -> list[Header]:
+    return [header for header in headers if header[0].lower() != b"content-length"]

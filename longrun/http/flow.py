@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longrun.core.caller import Caller
 from longrun.core.claim import Claim
 from longrun.core.errors import LongrunError, ServerBusy, StoreUnavailable
-from longrun.core.job_state import RUNNING
+from longrun.core.job_state import COMPLETED, RUNNING
 from longrun.core.outcome import Header
 from longrun.core.policy import Capacity
 from longrun.core.stored_job import Snapshot
@@ -16,6 +17,7 @@ from longrun.engine.engine import Engine
 from longrun.engine.run import Run
 from longrun.http.capture import Capture
 from longrun.http.cors import Cors, is_cross_origin
+from longrun.http.event_ids import place_of
 from longrun.http.following import Follower
 from longrun.http.holds import Holds
 from longrun.http.identity import Identifier
@@ -24,13 +26,14 @@ from longrun.http.jobs_api import JobsApi
 from longrun.http.keys import key_of
 from longrun.http.prefer import Preferences, parse_prefer
 from longrun.http.rate_limits import RateLimits, with_figures
-from longrun.http.refusals import HttpError, as_http_error, unknown_caller
+from longrun.http.refusals import HttpError, as_http_error, event_not_found, unknown_caller
 from longrun.http.reply import Download, Reply
 from longrun.http.request import Request
 from longrun.http.router import Plan
 from longrun.http.routes import Route
 from longrun.http.sameness import LARGEST_INLINE_BODY, digests_of
 from longrun.http.settings import HttpSettings
+from longrun.http.streams import Streams, last_event_id
 from longrun.http.upload import read_body
 from longrun.runtime.base import DeadlinePassed
 from longrun.stores.protocol import Slot
@@ -60,7 +63,8 @@ class Flow:
         self._replies = replies
         self._follower = Follower(engine)
         self._starters = Holds()
-        self._jobs_api = JobsApi(engine, replies, self._follower, settings.poll_wait)
+        self._streams = Streams(engine, replies, self._follower, settings.wait)
+        self._jobs_api = JobsApi(engine, replies, self._follower, self._streams, settings.poll_wait)
         self._rate_limits = RateLimits(engine, identifier)
         self._timers = engine.clock.waits
 
@@ -134,6 +138,8 @@ class Flow:
         wait = prefers.cut(settings.wait.longest_for(request), by_default=not prefers.respond_async)
         work = capture(request, body, route, engine, self._replies)
         trace = _trace_of(request) if engine.emit is not None else None
+        is_reconnecting = bool(request.header(b"last-event-id") and last_event_id(request))
+        takes_a_stream = is_reconnecting or not prefers.respond_async
 
         job: Snapshot | None = None
         while job is None:  # Again only if the job that it joined was withdrawn before it started.
@@ -141,7 +147,10 @@ class Flow:
                 os.urandom(16).hex(), caller.account, kind.name, route.name, caller.owner, key,
                 *digests, kind.cancellable, kind.keep, kind.remember,
             )  # fmt: skip
-            if self._timers.now() < deadline - settings.time_for_a_claim:
+            found: Run | Snapshot
+            if is_reconnecting:
+                found = await self._job_of_last_event(request, caller, claim)
+            elif self._timers.now() < deadline - settings.time_for_a_claim:
                 found = await engine.submit(runtime, claim, kind, work, pools, trace)
             else:  # After a slow upload.
                 with runtime.until(self._timers, deadline):
@@ -150,8 +159,12 @@ class Flow:
             # New work: the handler is running.
             if isinstance(found, Run):
                 if not await found.ends_at_once():
-                    wait = await self._hold(request, found, wait, kind.max_running)
+                    wait = await self._hold(request, found, wait, kind.max_running, takes_a_stream)
                 job = found.snapshot()
+                if found.stream is not None and takes_a_stream:
+                    begun = replace(job, head=found.stream.feed.head)
+                    if reply := await self._streams.reply(request, begun, work.first_headers):
+                        return prefers.applied_to(reply, wait)
                 if job.state is RUNNING or (prefers.respond_async and _wants_202(prefers, job)):
                     return prefers.applied_to(self._replies.running(request, job), wait, True)
                 return prefers.applied_to(
@@ -160,15 +173,21 @@ class Flow:
 
             # A repeat: it joins the earlier job, or has its answer.
             job = found
-            if job.state is RUNNING:
+            if job.state is not COMPLETED:
                 if is_dropped := len(body) > LARGEST_INLINE_BODY:  # Many would fill the memory.
                     body = work.body = b""
                 # A job this young may yet be withdrawn for want of a slot in a pool.
                 young_for = settings.grace - job.elapsed if pools else 0.0
-                job, wait = await self._follower.follow(request, job, wait, young_for)
+                job, wait = await self._follower.follow(
+                    request, job, wait, young_for, or_its_stream=takes_a_stream
+                )
                 if job is None and is_dropped:
                     raise ServerBusy("The job that this joined never started. Send it again.", 1)
 
+        may_be_a_stream = is_reconnecting or (takes_a_stream and job.state is not COMPLETED)
+        if may_be_a_stream and (reply := await self._streams.reply(request, job)):
+            reply.headers.append(REPLAYED)
+            return prefers.applied_to(reply, wait)
         is_running = job.state is RUNNING
         reply = (
             self._replies.running(request, job) if is_running else self._replies.ended(request, job)
@@ -176,13 +195,27 @@ class Flow:
         reply.headers.append(REPLAYED)
         return prefers.applied_to(reply, wait, is_running)
 
-    async def _hold(self, request: Request, run: Run, wait: float, max_running: int) -> float:
+    async def _job_of_last_event(self, request: Request, caller: Caller, claim: Claim) -> Snapshot:
+        """longrun's ids name their job. With a handler's, the request must repeat one."""
+        if place := place_of(last_event_id(request)):
+            job = await self._engine.read(request.runtime, caller.account, place.job_id)
+        else:
+            job = await self._engine.find_earlier(request.runtime, claim)
+        if job is None or not caller.may_see(job.claim.owner) or job.claim.route != claim.route:
+            raise event_not_found()
+        if claim.key and job.claim.key not in ("", claim.key):
+            raise event_not_found()
+        return job
+
+    async def _hold(
+        self, request: Request, run: Run, wait: float, max_running: int, or_its_stream: bool
+    ) -> float:
         """Wait for the job that a request has started, and return the wait as cut."""
         settings, most = self._settings, max(_MOST_STARTERS_HELD, max_running)
         grace = min(settings.grace, request.seen_at + settings.deadline - self._timers.now())
         request.held_for = run.snapshot()
         with self._starters.allow(request, run.claim.account, wait, most) as wait:
-            await self._engine.wait_for_run(run, request.seen_at + wait, grace)
+            await self._engine.wait_for_run(run, request.seen_at + wait, grace, or_its_stream)
         return wait
 
 

@@ -1,5 +1,7 @@
 """Holds a poll or a repeat while its job runs."""
 
+from contextlib import AbstractContextManager
+
 from longrun.core.job_state import RUNNING
 from longrun.core.stored_job import Snapshot
 from longrun.engine.engine import Engine
@@ -16,25 +18,45 @@ class Follower:
         self._holds = Holds()
 
     async def follow(
-        self, request: Request, job: Snapshot, wait: float, at_least: float = 0.0
+        self,
+        request: Request,
+        job: Snapshot,
+        wait: float,
+        at_least: float = 0.0,
+        *,
+        or_its_stream: bool = False,
     ) -> tuple[Snapshot | None, float]:
         """The job at its end, after the wait or when the caller hangs up; and the wait as cut.
 
         Args:
             at_least: The real seconds to wait, even with no wait.
+            or_its_stream: Or as soon as it has a stream, and then with its `head`.
         """
-        if job.state is not RUNNING or not (wait or at_least > 0):
-            return job, wait
+        latest: Snapshot | None = job
+        if job.state is RUNNING and (wait or at_least > 0):
+            latest, wait = await self._wait(request, job, wait, at_least, or_its_stream)
+        if or_its_stream and latest is not None:
+            latest = await self._engine.with_head(request.runtime, latest)
+        return latest, wait
+
+    def hold(self, request: Request, job: Snapshot, wait: float) -> AbstractContextManager[float]:
+        return self._holds.allow(request, job.claim.account, wait, _MOST_HELD)
+
+    async def _wait(
+        self, request: Request, job: Snapshot, wait: float, at_least: float, or_its_stream: bool
+    ) -> tuple[Snapshot | None, float]:
         clock = self._engine.clock
         runtime, hung_up = request.runtime, Signal()
         request.held_for = job
         listener = runtime.spawn(request.notice_hang_up(hung_up)) if runtime.suspends else None
         try:
-            with self._holds.allow(request, job.claim.account, wait, _MOST_HELD) as wait:
+            with self.hold(request, job, wait) as wait:
                 until = (clock.waits, request.seen_at + wait)
                 if at_least > max(0.0, until[1] - clock.waits.now()):
                     until = (clock.real, clock.real.now() + at_least)
-                return await self._engine.wait_for_job(runtime, job, until, hung_up), wait
+                return await self._engine.wait_for_job(
+                    runtime, job, until, hung_up, or_its_stream=or_its_stream
+                ), wait
         finally:
             if listener is not None:
                 listener.cancel()

@@ -31,7 +31,7 @@ _NAMES_A_CALLER = _words(
 _OF_THE_ATTEMPT = _names(
     rb"""host content-(type|length|digest|md5) (x-)?idempotency-key prefer date expect
     connection keep-alive te transfer-encoding accept-encoding cache-control pragma priority
-    sec-fetch-.* (sec-)?purpose dpop cookie
+    sec-fetch-.* (sec-)?purpose dpop cookie last-event-id
     .*(request|correlation|invocation|span|trace)[-_]?id .*(retry|attempt).* .*request-(start|time)
     traceparent tracestate baggage b3 x-b3-.* sentry-trace newrelic x-datadog-.* amz-sdk-request
     x-cloud-trace-context elastic-apm-.* request-context x-queue-start x-timer

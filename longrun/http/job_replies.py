@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from urllib.parse import quote
 
+import msgspec
 from msgspec.structs import replace
 
 from longrun.core.job_state import RUNNING, STATUS_OF, WHY_NO_ANSWER, State
@@ -108,10 +109,11 @@ class JobReplies:
         reply.headers.append((self.status_header, STATUS_OF[job.state].encode()))
         return reply
 
+    def error_body(self, job: Snapshot) -> bytes:
+        return msgspec.json.encode(_error_of(job.state, job.claim.id, None).fields)
+
     def summary(self, request: Request, job: Snapshot) -> dict[str, object]:
         phase, progress = progress_of(job)
-        # One leading slash, or a mount prefix from a header could name another host.
-        path = "/" + f"{request.mount()}{self.jobs_path}/{job.claim.id}".lstrip("/")
         return {
             "jobId": job.claim.id,
             "status": STATUS_OF[job.state],
@@ -119,8 +121,13 @@ class JobReplies:
             "phase": phase,
             "progress": progress,
             "elapsedMs": int(job.elapsed * 1000 + 0.001),
-            "statusUrl": quote(path, safe="/:@!$&'()*+,;=", errors="replace"),
+            "statusUrl": self.url_of(request, job),
         }
+
+    def url_of(self, request: Request, job: Snapshot) -> str:
+        # One leading slash, or a mount prefix from a header could name another host.
+        path = "/" + f"{request.mount()}{self.jobs_path}/{job.claim.id}".lstrip("/")
+        return quote(path, safe="/:@!$&'()*+,;=", errors="replace")
 
     def listed(self, request: Request, job: Snapshot) -> dict[str, object]:
         return {**self.summary(request, job), "startedAt": iso_time(int(job.started_at)).decode()}

@@ -1,30 +1,42 @@
 """The paths that are longrun's own: poll, cancel and list."""
 
+from collections.abc import Set
+
+from msgspec.structs import replace
+
 from longrun.core.caller import Caller
 from longrun.core.claim import parse_job_id
 from longrun.core.errors import JobNotCancellable
-from longrun.core.job_state import RUNNING
+from longrun.core.job_state import RUNNING, STATUS_OF
 from longrun.core.patterns import split_path
 from longrun.core.stored_job import Snapshot
 from longrun.engine.engine import Engine
 from longrun.http.following import Follower
 from longrun.http.job_replies import JobReplies
-from longrun.http.prefer import parse_prefer
+from longrun.http.prefer import Preferences, parse_prefer
 from longrun.http.refusals import HttpError, job_not_found
-from longrun.http.reply import Reply, json_reply
+from longrun.http.reply import NO_STORE, Reply, json_reply
 from longrun.http.request import Request
 from longrun.http.settings import Wait
+from longrun.http.stream_types import STREAM_TYPES, accepted_types, stream_type
+from longrun.http.streams import Streams, last_event_id
 
 _PAGE = 100
 
 
 class JobsApi:
     def __init__(
-        self, engine: Engine, replies: JobReplies, follower: Follower, poll_wait: Wait
+        self,
+        engine: Engine,
+        replies: JobReplies,
+        follower: Follower,
+        streams: Streams,
+        poll_wait: Wait,
     ) -> None:
         self._engine = engine
         self._replies = replies
         self._follower = follower
+        self._streams = streams
         self._poll_wait = poll_wait
         self._depth = len(split_path(replies.jobs_path))
 
@@ -47,13 +59,26 @@ class JobsApi:
             await self._cancel(request, job)
 
         prefers = parse_prefer(request.header(b"prefer"))
-        wait = prefers.cut(self._poll_wait.longest_for(request), by_default=False)
-        job, wait = await self._follower.follow(request, job, wait)
+        types, takes_only_a_stream = _streams_asked_for(request, prefers)
+        wait = prefers.cut(self._poll_wait.longest_for(request), by_default=takes_only_a_stream)
+        job, wait = await self._follower.follow(request, job, wait, or_its_stream=bool(types))
+        reply = None
+        if job is not None and types:
+            if last_event_id(request) or stream_type(job.head or job.answer) in types:
+                reply = await self._streams.reply(request, job)
+            elif job.head is not None:  # A stream of another type, so this is a poll like any.
+                wait = prefers.cut(wait, by_default=False)
+                job, wait = await self._follower.follow(request, replace(job, head=None), wait)
         if job is None:
             raise job_not_found()
-        reply = self._replies.polled(request, job)
+        is_stream = reply is not None
+        if reply is not None:
+            reply.set_header(*NO_STORE)
+            reply.headers.append((self._replies.status_header, STATUS_OF[job.state].encode()))
+        else:
+            reply = self._replies.polled(request, job)
         reply.job_route = job.claim.route
-        return prefers.applied_to(reply, wait, accepted=job.state is RUNNING)
+        return prefers.applied_to(reply, wait, accepted=job.state is RUNNING and not is_stream)
 
     async def _cancel(self, request: Request, job: Snapshot) -> None:
         try:
@@ -79,3 +104,13 @@ class JobsApi:
         )
         listed = [self._replies.listed(request, job) for job in jobs]
         return json_reply(200, {"jobs": listed, "next": None if after is None else str(after)})
+
+
+def _streams_asked_for(request: Request, prefers: Preferences) -> tuple[Set[bytes], bool]:
+    """The types of stream that a poll takes, and whether a 202 would be of no use to it."""
+    if request.method == "DELETE":
+        return set(), False
+    if last_event_id(request):
+        return STREAM_TYPES, True
+    named = set() if prefers.respond_async else accepted_types(request.header(b"accept"))
+    return named & STREAM_TYPES, bool(named) and named <= STREAM_TYPES

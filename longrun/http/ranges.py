@@ -12,7 +12,9 @@ _ONE_RANGE = re.compile(rb"\s*bytes\s*=\s*(\d{0,18})\s*-\s*(\d{0,18})\s*", re.IG
 def cut_to_range(request: Request, reply: Reply) -> None:
     """A malformed range, or several, get the whole answer."""
     wanted = _ONE_RANGE.fullmatch(request.header(b"range") or b"")
-    size = len(reply.body)
+    body = reply.body
+    assert isinstance(body, bytes | Download)
+    size = len(body)
     if not wanted or reply.status != 200 or not size or not _is_still_valid(request, reply):
         return
     first, last = wanted.groups()
@@ -24,7 +26,6 @@ def cut_to_range(request: Request, reply: Reply) -> None:
         message = f"The answer has {size} bytes, and the range lies outside them."
         headers = [(b"content-range", b"bytes */%d" % size)]
         raise HttpError(416, "range_not_satisfiable", message, headers=headers)
-    body = reply.body
     reply.body = (
         body[start:stop] if isinstance(body, bytes) else Download(body.read_from, start, stop)
     )

@@ -10,6 +10,7 @@ from longrun.core.errors import (
     PoolBusy,
     ServerBusy,
     StoreUnavailable,
+    StreamCut,
 )
 from longrun.core.outcome import Header
 from longrun.http.reply import Reply, json_reply
@@ -58,6 +59,8 @@ def as_http_error(error: Exception) -> HttpError:
             return HttpError(429, "job_capacity_busy", str(error), retry_after=error.retry_after)
         case AnswerGone():
             return HttpError(410, "job_result_expired", str(error))
+        case StreamCut():
+            return HttpError(503, "server_busy", str(error), retry_after=1)
         case StoreUnavailable() | DeadlinePassed():
             # The cause names hosts and files, so it goes to the log alone.
             message = "The job store cannot be reached. Send the same request again shortly."
@@ -73,6 +76,14 @@ def unknown_caller(identified: bool | None, challenge: str) -> HttpError:
     return HttpError(
         401, "unauthorized", message, headers=[(b"www-authenticate", challenge.encode())]
     )
+
+
+def event_not_found() -> HttpError:
+    message = (
+        "Last-Event-ID names no event of this caller's for this request. Nothing was started: "
+        "leave that header out to read from the start."
+    )
+    return HttpError(404, "event_not_found", message)
 
 
 def job_not_found() -> HttpError:

@@ -1,6 +1,6 @@
 """What an adapter sends."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -8,6 +8,9 @@ from msgspec import Struct
 from longrun.core.outcome import Header
 
 NO_STORE = (b"cache-control", b"no-store")
+
+# A stream. An adapter sends each piece at once, even an empty one, and closes it in any case.
+Live = AsyncGenerator[bytes, None]
 
 
 class Download(Struct):
@@ -34,7 +37,7 @@ class Download(Struct):
 class Reply(Struct, gc=False):
     status: int
     headers: list[Header]
-    body: bytes | Download
+    body: bytes | Download | Live
     reason: str = ""
     job_route: str | None = None  # Of the job that a poll tells about.
 

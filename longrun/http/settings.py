@@ -18,7 +18,7 @@ from longrun.http.routes import Route
 T = TypeVar("T")
 
 # gunicorn's default worker is killed after 30 s in one request.
-_LONGEST_BLOCKING_WAIT = 20.0
+LONGEST_BLOCKING_WAIT = 20.0
 
 
 class Wait(Struct, frozen=True):
@@ -34,7 +34,7 @@ class Wait(Struct, frozen=True):
     def of(cls, setting: str, value: Duration | None, default: float, deadline: float) -> "Wait":
         if value is None:
             usual = min(default, deadline * 5 / 6)
-            return cls(usual, min(usual, _LONGEST_BLOCKING_WAIT))
+            return cls(usual, min(usual, LONGEST_BLOCKING_WAIT))
         chosen = checks.seconds(setting, value, may_be_zero=True)
         if chosen > deadline:
             raise ConfigError(

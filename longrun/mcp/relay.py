@@ -117,7 +117,8 @@ class Relay:
             return replace(plan, limits=due, breadths=())
 
         plan = self._plan(call.method, call.path)
-        headers = {"prefer": f"wait={wait}"} if plan.route or plan.is_jobs_api else {}
+        prefer = f"respond-async, wait={wait}"  # A result is whole, so a stream is not read live.
+        headers = {"prefer": prefer} if plan.route or plan.is_jobs_api else {}
         if key is not None:
             headers["idempotency-key"] = key
         reply, scope = Reply(self._most_bytes), scope_for(self._scope, call, headers)

@@ -29,8 +29,10 @@ class FileBody:
             return self._file.read(stop - start)
 
     def extend(self, pieces: list[bytes]) -> None:
-        self._file.writelines(pieces)
-        self._size = self._file.tell()
+        with self._lock:
+            self._file.seek(self._size)
+            self._file.writelines(pieces)
+            self._size = self._file.tell()
 
 
 class Spool:

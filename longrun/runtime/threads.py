@@ -2,7 +2,7 @@
 
 import select
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Generator
 from contextvars import Context, copy_context
 from functools import partial
 from typing import TypeVar
@@ -22,6 +22,17 @@ def run_blocking(flow: Coro[T]) -> T:
         return result
     flow.close()
     raise RuntimeError("async code was awaited where no event loop runs it")
+
+
+def iterate_blocking(flow: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    """`run_blocking`, for a flow that yields."""
+    try:
+        while True:
+            yield run_blocking(flow.asend(None))
+    except StopAsyncIteration:
+        return
+    finally:
+        run_blocking(flow.aclose())
 
 
 class _ThreadNap:

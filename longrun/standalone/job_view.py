@@ -93,7 +93,9 @@ class Job:
             return None
         if state is State.FAILED:
             return f"The job answered with {answer.status if answer else 'an error status'}."
-        return json.loads(_body_of(answer))["message"] if answer else WHY_NO_ANSWER[state]
+        if answer is None or answer.status < 400:  # Or what a stream had sent before it broke.
+            return WHY_NO_ANSWER[state]
+        return str(json.loads(_body_of(answer))["message"])
 
     @property
     def result(self) -> Any:

@@ -9,7 +9,7 @@ from longrun.engine.run import Run
 from longrun.frameworks.host import Host
 from longrun.http.capture import Capture
 from longrun.http.identity import SingleAccount
-from longrun.http.reply import Download, Reply
+from longrun.http.reply import Download, Live, Reply
 from longrun.http.request import Request
 from longrun.http.service import Longrun
 from longrun.stores.protocol import Store
@@ -64,13 +64,17 @@ class _VirtualJob(Capture, eq=False):
     async def do(self, run: Run) -> None:
         request: Any = self.request
         answer = await request.handler()
-        self.start(answer.status, answer.headers)
+        self.start(run, answer.status, answer.headers)
         await self.finish(run, answer.body)
 
 
-async def _whole(body: bytes | Download) -> bytes:
-    pieces = [body] if isinstance(body, bytes) else []
-    while isinstance(body, Download) and body:
+async def _whole(body: bytes | Download | Live) -> bytes:
+    if isinstance(body, bytes):
+        return body
+    if not isinstance(body, Download):
+        return b"".join([piece async for piece in body])
+    pieces = []
+    while body:
         pieces.append(await body.next_piece())
     return b"".join(pieces)
 

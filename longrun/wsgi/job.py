@@ -29,12 +29,14 @@ class WsgiJob(Capture, eq=False):
         def start_response(
             status: str, headers: list[tuple[str, str]], exc_info: Any = None
         ) -> Callable[[bytes], None]:
-            if exc_info and (self.size or self.is_whole):  # Too late for an error page.
+            if exc_info and (
+                self.size or self.is_whole or self.stream
+            ):  # Too late for an error page.
                 raise exc_info[1].with_traceback(exc_info[2])
             if self.first_headers is not None and not exc_info:
                 raise RuntimeError("the app called start_response again without exc_info")
             code, _, reason = status.partition(" ")
-            self.start(int(code), as_bytes(headers), reason or " ")
+            self.start(run, int(code), as_bytes(headers), reason or " ")
             return write
 
         def write(piece: bytes) -> None:

@@ -15,7 +15,7 @@ from longrun.http.reply import Download, Reply
 from longrun.http.router import Plan
 from longrun.http.service import Longrun
 from longrun.runtime.servers import is_being_spawned, is_under_gunicorn
-from longrun.runtime.threads import THREADS, run_blocking
+from longrun.runtime.threads import THREADS, iterate_blocking, run_blocking
 from longrun.wsgi.job import WsgiJob
 from longrun.wsgi.request import WsgiRequest, as_bytes, as_text, decode_path
 
@@ -148,7 +148,10 @@ def _amending(passage: Passage, start_response: StartResponse) -> StartResponse:
 def _send_reply(reply: Reply, start_response: StartResponse) -> Iterable[bytes]:
     reason = reply.reason or _REASONS.get(reply.status, "Unknown")
     start_response(f"{reply.status} {reason}", as_text(reply.headers))
-    return [reply.body] if isinstance(reply.body, bytes) else _pieces_of(reply.body)
+    body = reply.body
+    if isinstance(body, bytes):
+        return [body]
+    return _pieces_of(body) if isinstance(body, Download) else iterate_blocking(body)
 
 
 def _pieces_of(body: Download) -> Iterator[bytes]:

@@ -1,0 +1,86 @@
+"""One call whose answer is a stream, followed over any number of connections."""
+
+from collections.abc import AsyncGenerator
+
+import httpx2
+from httpx2 import URL, Response
+
+from longrun.client import answers
+from longrun.client.call import Call
+from longrun.client.errors import BadAnswer, NoStream
+from longrun.client.events import Event, EventReader, LineReader
+from longrun.client.settings import CallOptions
+from longrun.http.stream_types import EVENTS, STREAM_TYPES
+
+_ACCEPT = b", ".join([*sorted(STREAM_TYPES), b"*/*"])
+_NOTHING_IS_LEFT = (204, 416)
+
+
+class StreamCall(Call):
+    _reads_streams = True
+
+    async def events(
+        self, method: str, path: str | URL, options: CallOptions
+    ) -> AsyncGenerator[Event, None]:
+        self._poll_headers = {b"accept": _ACCEPT}
+        request = self._first_request(method, path, options)
+        response = await self._send(request, path, options)
+        if not (kind := answers.stream_type(response)):
+            raise self._no_stream(response)
+        reader = EventReader() if kind == EVENTS else LineReader()
+        while True:
+            self._failures, has_moved, cut = 0, False, None
+            try:
+                pieces = self._wire.pieces(response)
+                while piece := await self._wire.next_piece(pieces, self._deadline):
+                    for event in reader.read(piece):
+                        has_moved = True
+                        yield event
+            except httpx2.DecodingError as error:
+                raise self._error(BadAnswer, f"The answer cannot be decoded: {error}.") from error
+            except (httpx2.TransportError, TimeoutError) as error:
+                self._time_left()
+                cut = error
+            finally:
+                await self._wire.close(response)
+
+            status = answers.job_status(response)
+            if reader.has_broken and self._job_url:
+                raise await self._why_it_broke(self._job_url)
+            # A proxy may hide a cut, so only the job's status says that a live stream was whole.
+            if cut is None and (status == "completed" or not answers.live_job_url(response)):
+                break
+            if status is None:
+                raise self._lost(cut, " This is no job's stream, so it cannot be resumed.")
+            if (cut or not has_moved) and not await self._waited_out(cut):
+                raise self._lost(cut)
+
+            self._poll_headers = {b"accept": _ACCEPT, **reader.headers_to_go_on()}
+            if self._job_url:
+                response = await self.follow(URL(self._job_url))
+            else:  # A stored answer, which the key fetches again.
+                request.headers.update(reader.headers_to_go_on())
+                response = await self._send(request, path, options)
+            if response.status_code in _NOTHING_IS_LEFT and answers.job_status(response) in (
+                "completed",
+                "",
+            ):
+                break
+            if not answers.stream_type(response):
+                raise self._no_stream(response)
+            reader.go_on(response.status_code)
+        for event in reader.end():
+            yield event
+
+    async def _why_it_broke(self, job_url: str) -> NoStream:
+        self._poll_headers = {}
+        response = await self.follow(URL(job_url))
+        await self._wire.close(response)
+        return self._no_stream(response)
+
+    def _no_stream(self, response: Response) -> NoStream:
+        what = "not a whole stream" if response.is_success else "an error"
+        message = f"The answer is {what}: {response.status_code}{answers.explanation(response)}"
+        error = self._error(NoStream, message.removesuffix(".") + ".")
+        error.response = response
+        return error

@@ -1,0 +1,133 @@
+"""Follows an answer that grows: in the process that makes it, or through the store's news."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from longrun.core.errors import AnswerGone, StoreUnavailable, StreamCut
+from longrun.core.job_state import EXPIRED, RUNNING
+from longrun.core.stored_job import Snapshot
+from longrun.engine.bodies import download
+from longrun.engine.feed import Feed
+from longrun.engine.outages import OutageLog
+from longrun.engine.pages import PageReader
+from longrun.engine.roster import Roster
+from longrun.engine.run import Run
+from longrun.engine.waiter import Waiter
+from longrun.runtime.base import Runtime, Signal
+from longrun.runtime.timers import Timers
+from longrun.stores.protocol import Session
+
+_RETRY_EVERY = 0.25
+_LET_GO = "This reader of job {} was let go. It can carry on from any worker."
+
+
+class Tail:
+    """One reader, who holds a page at most, however far behind it is.
+
+    Args:
+        quiet: After so long on these timers with nothing new, it yields an empty piece.
+        leave: Once that is set, it raises `StreamCut` unless the job has ended.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        roster: Roster,
+        waiter: Waiter,
+        outages: OutageLog,
+        runtime: Runtime,
+        job: Snapshot,
+        offset: int,
+        quiet: tuple[Timers, float],
+        leave: Signal,
+    ) -> None:
+        self._session = session
+        self._roster = roster
+        self._waiter = waiter
+        self._outages = outages
+        self._runtime = runtime
+        self.job = job  # After the last piece, this says how it ended.
+        self.has_caught_up = False  # With all that the job has made, as far as can be known.
+        self.outage: StoreUnavailable | None = None  # It waits that out.
+        self._offset = offset
+        self._timers, self._quiet_for = quiet
+        self._leave = leave
+
+    async def pieces(self) -> AsyncGenerator[bytes, None]:
+        job = self.job
+        if job.state is RUNNING or job.answer is None:
+            run = self._roster.find(job.claim.id)
+            growing = (
+                self._from_here(run, run.stream.feed) if run and run.stream else self._from_store()
+            )
+            async with aclosing(growing):
+                async for piece in growing:
+                    yield piece
+        while self.job.answer is not None and self._offset < len(self.job.answer.body):
+            piece = await download(self._session.jobs, self._runtime, self.job, self._offset)
+            self._offset += len(piece)
+            yield piece
+
+    async def _from_here(self, run: Run, feed: Feed) -> AsyncGenerator[bytes, None]:
+        runtime, timers = self._runtime, self._timers
+        let_go, leave, ended = self._waiter.own_let_go, self._leave, run.ended
+        while True:
+            has_ended, change = ended.is_set, feed.next_change()
+            if (let_go.is_set or leave.is_set) and not has_ended:
+                raise StreamCut(_LET_GO.format(run.claim.id))
+            if self._offset < feed.size:
+                piece = await feed.read(runtime, self._offset)
+                self._offset += len(piece)
+                self.has_caught_up = self._offset >= feed.size
+                yield piece
+            elif has_ended:
+                self.job = run.snapshot()
+                return
+            else:
+                self.has_caught_up = True
+                quiet_at = timers.now() + self._quiet_for
+                await runtime.wait((change, ended, let_go, leave), (timers, quiet_at))
+                if not change.is_set and timers.now() >= quiet_at:
+                    yield b""
+
+    async def _from_store(self) -> AsyncGenerator[bytes, None]:
+        runtime, timers, claim = self._runtime, self._timers, self.job.claim
+        pages = PageReader(self._session.jobs, runtime, claim, self._offset)
+        let_go, news = (self._waiter.others_let_go, self._leave), Signal()
+        quiet_at = timers.now() + self._quiet_for
+
+        def wake() -> None:
+            news.set()
+
+        self._session.news.watch(claim.id, wake)
+        try:
+            while True:
+                news = Signal()
+                try:
+                    job = await self._waiter.read(runtime, claim.account, claim.id)
+                    if job is None or job.state is EXPIRED:
+                        raise AnswerGone(f"The answer of job {claim.id} is no longer kept.")
+                    self.job, self.outage = job, None
+                    pages.has_caught_up = job.answer is not None
+                    look_again = self._waiter.after_the_lease_of(job)
+                    while not pages.has_caught_up:
+                        piece = await pages.read()
+                        self.has_caught_up = pages.has_caught_up
+                        if piece:
+                            self._offset = pages.offset
+                            yield piece
+                            quiet_at = timers.now() + self._quiet_for
+                    if job.state is not RUNNING:
+                        return
+                except StoreUnavailable as error:  # A browser that was refused would stay away.
+                    self._outages.note(error)
+                    self.outage = error
+                    look_again = self._waiter.after(_RETRY_EVERY)
+                if timers.now() >= quiet_at:
+                    yield b""
+                    quiet_at = timers.now() + self._quiet_for
+                await runtime.wait((news, *let_go), (timers, quiet_at), look_again)
+                if any(signal.is_set for signal in let_go):
+                    raise StreamCut(_LET_GO.format(claim.id))
+        finally:
+            self._session.news.unwatch(claim.id, wake)
