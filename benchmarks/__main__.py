@@ -16,9 +16,9 @@ from benchmarks.harness.results import Ratio, Result
 from benchmarks.harness.turns import Row
 
 GROUPS = {
-    "peers": ["decisions", "limited_requests", "keyed_requests", "jobs"],
+    "peers": ["decisions", "limited_requests", "keyed_requests", "jobs", "streams"],
     "sockets": ["wrk"],
-    "reach": ["overheads", "waiting", "memory", "following", "simulation"],
+    "reach": ["overheads", "waiting", "memory", "following", "streams", "simulation"],
     "breadth": ["calls", "endpoints", "bodies", "scale", "interfaces", "expiry"],
     "soak": ["levels"],
 }

@@ -52,17 +52,17 @@ async def large_answer(adapter: str, trial: Trial) -> None:
     size = trial.size(200, quick=4) << 20
     desk = await open_desk(trial.store, adapter, routes=[Route("POST /exports")])
     await desk.poll(await desk.expect(200, "POST", "/exports", answer_of(100)))
-    before = _resident("VmRSS")
+    before = resident("VmRSS")
     first = await desk.expect(200, "POST", "/exports", answer_of(size))
     assert first.size == (await desk.poll(first)).size == size
     # The memory store keeps its one copy in this process.
     under = (32 << 20) + (size if trial.store.kind == MEMORY else 0)
     work = f"a {size >> 20} MiB answer stored and polled, {adapter}: more resident memory"
-    trial.report(work, "bytes", [_resident("VmHWM") - before], under)
+    trial.report(work, "bytes", [resident("VmHWM") - before], under)
 
 
-def _resident(field: str) -> int:
-    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+def resident(field: str, pid: int | str = "self") -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
 
 
 ROWS = [experiment("a million buckets", MEMORY, buckets)] + [

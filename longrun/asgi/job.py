@@ -3,11 +3,13 @@
 from contextvars import Context
 from typing import Any
 
+import anyio.lowlevel
 import anyio.to_thread
 
 from longrun.asgi.types import Message, Scope
 from longrun.core.outcome import PIECE_BYTES
 from longrun.engine.run import Run
+from longrun.frameworks import sse_starlette
 from longrun.frameworks.asgiref import job_context
 from longrun.http.capture import Capture
 from longrun.runtime.base import Runtime, Signal, Task
@@ -116,6 +118,12 @@ class AsgiJob(Capture, eq=False):
             raise RuntimeError(f"a job cannot send the ASGI message {kind!r} at this point")
         if self.first_headers is None:
             self.start(self._run, int(message["status"]), message.get("headers", ()))
+            if (
+                self.stream is not None
+                and sse_starlette.may_have_sent(message["headers"])
+                and not self._engine.drain_before_the_server()
+            ):
+                self.stream.interrupt()
             # Middleware further out looks here for the route, for its logs and metrics.
             self.request.native.update({**scope, **self.request.native})
             return
@@ -130,6 +138,11 @@ class AsgiJob(Capture, eq=False):
             self._is_end_held = True  # It is whole only if the app now returns.
             self._hang_up()
         else:
+            if self.stream is not None:
+                # FastAPI ends an event stream whose generator has raised, in a task that this
+                # has cancelled.
+                await run.runtime.let_others_run()
+                await anyio.lowlevel.checkpoint_if_cancelled()
             await self.finish(run, piece)
             # The waiting request sends the answer before the app's background work begins.
             await run.runtime.let_others_run()

@@ -84,6 +84,7 @@ class Engine:
         self.namespaces = session.jobs.namespaces
         self.note_outage = outages.note
         self.drain_on_stop_signal = self._shutdown.listen
+        self.drain_before_the_server = self._shutdown.go_first
 
     async def submit(
         self,

@@ -33,6 +33,7 @@ class Shutdown:
         self._drain = settings.drain
         self._is_drain_chosen = settings.is_drain_chosen
         self._signalled_at: float | None = None
+        self._goes_first = False
         self._servers_patience: float | None = None
 
     def reopen(self) -> None:
@@ -44,7 +45,14 @@ class Shutdown:
         if not self._is_drain_chosen and servers.reloads_on_changes():
             self._drain = _DRAIN_UNDER_A_RELOADER  # Somebody is waiting for their new code.
         self._servers_patience = servers.patience_with_open_requests()
+        self._goes_first = before_the_server
         return stop_signal.listen(self, before_the_server=before_the_server)
+
+    def go_first(self) -> bool:
+        """From now on, drain before the server hears its signal. False if it has heard it."""
+        if not self._goes_first and self._signalled_at is None:
+            self.listen(before_the_server=True)
+        return self._goes_first
 
     def begin_to_stop(self) -> None:
         self._roster.is_open, self._signalled_at = False, self._signalled_at or real_monotonic()

@@ -1,6 +1,7 @@
 """Takes down a handler's stream as it comes."""
 
 from longrun.core.errors import JobCancelled, ResultTooLarge
+from longrun.core.job_state import INTERRUPTED
 from longrun.core.outcome import Answer
 from longrun.engine.engine import Engine
 from longrun.engine.run import Run
@@ -16,6 +17,10 @@ class StreamWriter:
         self._labeller = labeller
         self._was_stopped = self.is_too_large = False
         self._publisher = engine.begin_stream(run, head, labeller.opening() if labeller else b"")
+
+    def interrupt(self) -> None:
+        self._run.stop(INTERRUPTED)
+        self._was_stopped = True
 
     async def write(self, piece: bytes) -> None:
         self._was_stopped = self._was_stopped or self._run.heeds_a_stop()

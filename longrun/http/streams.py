@@ -111,7 +111,7 @@ class Streams:
         quiet, leave = (self._engine.clock.waits, _HEARTBEAT_EVERY), Signal()
         tail = self._engine.tail(request.runtime, job, offset, quiet, leave)
         with self._reading(request, job, is_starter, leave) as hung_up:
-            yield b""  # The status and headers need not wait for the first piece.
+            yield b""  # Some servers send the headers only with a piece.
             try:
                 async with aclosing(tail.pieces()) as pieces:
                     async for piece in pieces:

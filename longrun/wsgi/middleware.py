@@ -147,11 +147,15 @@ def _amending(passage: Passage, start_response: StartResponse) -> StartResponse:
 
 def _send_reply(reply: Reply, start_response: StartResponse) -> Iterable[bytes]:
     reason = reply.reason or _REASONS.get(reply.status, "Unknown")
-    start_response(f"{reply.status} {reason}", as_text(reply.headers))
+    write = start_response(f"{reply.status} {reason}", as_text(reply.headers))
     body = reply.body
     if isinstance(body, bytes):
         return [body]
-    return _pieces_of(body) if isinstance(body, Download) else iterate_blocking(body)
+    if isinstance(body, Download):
+        return _pieces_of(body)
+    if callable(write):  # Only this makes waitress send the headers before the first piece.
+        write(b"")
+    return iterate_blocking(body)
 
 
 def _pieces_of(body: Download) -> Iterator[bytes]:
