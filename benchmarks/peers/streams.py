@@ -29,7 +29,7 @@ async def relayed(make_app: Callable[[Store], object], streams: int, trial: Tria
 
 ROWS = [
     contest(
-        f"events to a reader on another worker, {streams} at once",
+        f"events to another worker, streams at once: {streams}",
         REDIS,
         2,
         {

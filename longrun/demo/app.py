@@ -35,6 +35,7 @@ GETS = {
     "/api/v1/export-history": handlers.export_history,
     "/api/v1/me": handlers.me,
     "/dashboard/integrations": handlers.list_integrations,
+    "/dashboard/suggestions": handlers.stream_suggestions,
 }
 EVERY_METHOD = [method.value for method in HTTPMethod]
 ANY_METHOD = {

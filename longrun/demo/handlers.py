@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import math
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TypeVar
@@ -9,7 +10,7 @@ from typing import TypeVar
 import anyio
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from longrun import progress
 from longrun.demo import books, fields
@@ -60,6 +61,15 @@ async def suggest_categories(request: Request) -> Response:
     ranked = await _ask(request, books.categories, asked.query)
     weighed = [it async for it in _paced(ranked, asked.seconds, "ranking", "Ranking categories")]
     return JSONResponse({"categories": weighed[:3]})
+
+
+async def stream_suggestions(request: Request) -> Response:
+    _account(request)
+    asked = fields.from_query(request, fields.Suggestion)
+    ranked = await _ask(request, books.categories, asked.query)
+    paced = _paced(ranked, asked.seconds, "ranking", "Ranking categories")
+    events = (f"data: {json.dumps(category)}\n\n" async for category in paced)
+    return StreamingResponse(events, media_type="text/event-stream")
 
 
 async def list_leads(request: Request) -> Response:

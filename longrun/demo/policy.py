@@ -27,6 +27,7 @@ ROUTES = [
     Route(TRIGGER, Kind("api_schedule_trigger", max_running=5, keep=24 * 3600),
           expired_message=SEE_LAST_SENT),
     Route(SUGGEST, Kind("api_suggest_categories", max_running=3)),
+    Route("GET /dashboard/suggestions", Kind("dashboard_suggestions", max_running=3)),
     Route(REFRESH, Kind("api_history_refresh", max_running=2)),
     export(REFRESH_AND_EXPORT, Kind("api_history_refresh_and_export", max_running=2)),
     export(RE_EXPORT, Kind("api_history_re_export", max_running=2)),

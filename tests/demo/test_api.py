@@ -6,6 +6,7 @@ import pytest
 
 from longrun.demo.seed import CREDITS
 from tests.demo.conftest import ACME_2, OTHER
+from tests.streams.reading import parse
 
 KEY = {"Idempotency-Key": "the-one-key"}
 
@@ -95,3 +96,11 @@ def test_searches_and_suggestions_read_the_table(api):
 def test_the_dashboards_cookie_does_not_open_the_api(api, path):
     cookie = {"Authorization": "", "Cookie": "session=acme-session"}
     assert api.get(path, headers=cookie).status_code == 401
+
+
+def test_suggestions_stream_to_the_dashboard(api):
+    url, signed_in = "http://127.0.0.1/dashboard/suggestions", {"Cookie": "session=acme-session"}
+    events = parse(api.get(url, headers=signed_in).content)
+    rest = api.get(url, headers=signed_in | {"Last-Event-ID": events[0].id})
+    assert len(events) > 3 and parse(rest.content) == events[1:]
+    assert api.get(url).status_code == 401

@@ -39,7 +39,7 @@ def serve(stack, store_url, script, clock):
     store = MemoryStore() if store_url == "memory://" else store_url
     with ExitStack() as cleanup:
 
-        def serve(kind=None, **settings):
+        def serve(kind=None, store=store, **settings):
             kind = kind or Kind("chat", cancellable=True)
             routes = [Route("/chat", kind), Route("/other", kind)]
             usual = {"identify": bearer_token(TOKENS), "clock": clock, "drain": 0}
