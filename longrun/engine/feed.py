@@ -25,13 +25,16 @@ class Feed:
         self._newest = bytearray()
         self._change: Signal | None = None
 
-    def add(self, piece: bytes) -> None:
+    def add(self, piece: bytes) -> bool:
+        """Say whether that woke a reader."""
         with self._lock:
             self._newest += piece
             self.size += len(piece)
             change, self._change = self._change, None
-        if change is not None:
-            change.set()
+        if change is None:
+            return False
+        change.set()
+        return True
 
     def next_change(self) -> Signal:
         with self._lock:

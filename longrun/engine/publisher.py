@@ -1,6 +1,7 @@
 """Copies an answer that grows to the store, behind its job's back and in batches."""
 
 import logging
+import math
 import threading
 from collections.abc import Callable, Sequence
 from contextvars import Context
@@ -22,6 +23,7 @@ logger = logging.getLogger("longrun")
 # All of a process's jobs write on this beat, so that their writes share a trip.
 _BEAT = 0.0125
 _BEAT_IN_AN_OUTAGE = 0.25
+_LONGEST_TURN = 0.0002
 
 
 class _NotWritten(Exception):
@@ -53,18 +55,21 @@ class Publisher:
         self._pages = PageWriter(self.feed)
         self._lock = threading.Lock()
         self._is_at_work = False
+        self._turn_ends = -math.inf
 
     @property
     def full_pages(self) -> int:
         return self._pages.full_pages
 
     async def add(self, piece: bytes) -> None:
-        self.feed.add(piece)
+        has_woken = self.feed.add(piece)
         if not self._is_at_work:
             self.catch_up()
         await self.feed.make_room(self._runtime)
-        # Readers send it now, even if the handler goes on to block its event loop.
-        await self._runtime.let_others_run()
+        # Readers send it now, even if the handler goes on to block its event loop or never waits.
+        if has_woken or self._timers.now() >= self._turn_ends:
+            await self._runtime.let_others_run()
+            self._turn_ends = self._timers.now() + _LONGEST_TURN
 
     def catch_up(self) -> None:
         with self._lock:
