@@ -30,6 +30,17 @@ async def read_head(store: JobSteps, runtime: Runtime, claim: Claim) -> Answer |
     return None
 
 
+async def read_so_far(store: JobSteps, runtime: Runtime, claim: Claim) -> Answer | None:
+    """What a job's answer had grown to, if it had begun, when its process died."""
+    if (head := await read_head(store, runtime, claim)) is None:
+        return None
+    feed, pages = Feed(head), PageReader(store, runtime, claim, 0)
+    while not pages.has_caught_up:
+        feed.add(await pages.read())
+        await feed.make_room(runtime)
+    return feed.answer()
+
+
 class PageWriter:
     """Any of its writes may fail, or land late, and be made again."""
 

@@ -14,7 +14,7 @@ from longrun.core.stored_job import Verdict
 from longrun.engine.feed import Feed
 from longrun.engine.outages import OutageLog
 from longrun.engine.pages import PageWriter
-from longrun.runtime.base import Runtime
+from longrun.runtime.base import Runtime, Signal
 from longrun.runtime.timers import Timers
 from longrun.stores.protocol import JobSteps
 
@@ -45,6 +45,8 @@ class Publisher:
         head: Answer,
     ) -> None:
         self.feed = Feed(head)
+        # No reader may see a piece before the store knows that the job must not start again.
+        self.may_be_read = Signal(not claim.resume_within)
         self._store = store
         self._outages = outages
         self._timers = timers
@@ -105,6 +107,7 @@ class Publisher:
             beat = _BEAT_IN_AN_OUTAGE
             try:
                 await pages.write(self._runtime, self._append)
+                self.may_be_read.set()
                 beat = _BEAT
             except _NotWritten:
                 pass

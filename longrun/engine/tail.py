@@ -7,9 +7,9 @@ from longrun.core.errors import AnswerGone, StoreUnavailable, StreamCut
 from longrun.core.job_state import EXPIRED, RUNNING
 from longrun.core.stored_job import Snapshot
 from longrun.engine.bodies import download
-from longrun.engine.feed import Feed
 from longrun.engine.outages import OutageLog
 from longrun.engine.pages import PageReader
+from longrun.engine.publisher import Publisher
 from longrun.engine.roster import Roster
 from longrun.engine.run import Run
 from longrun.engine.waiter import Waiter
@@ -57,25 +57,29 @@ class Tail:
         job = self.job
         if job.state is RUNNING or job.answer is None:
             run = self._roster.find(job.claim.id)
-            growing = (
-                self._from_here(run, run.stream.feed) if run and run.stream else self._from_store()
-            )
-            async with aclosing(growing):
-                async for piece in growing:
-                    yield piece
+            stream = run.stream if run and run.attempt >= job.attempt else None
+            if run is not None and stream is not None:
+                async with aclosing(self._from_here(run, stream)) as growing:
+                    async for piece in growing:
+                        yield piece
+            if stream is None or self.job.state is RUNNING:  # Or another attempt has taken it.
+                async with aclosing(self._from_store()) as growing:
+                    async for piece in growing:
+                        yield piece
         while self.job.answer is not None and self._offset < len(self.job.answer.body):
             piece = await download(self._session.jobs, self._runtime, self.job, self._offset)
             self._offset += len(piece)
             yield piece
 
-    async def _from_here(self, run: Run, feed: Feed) -> AsyncGenerator[bytes, None]:
-        runtime, timers = self._runtime, self._timers
+    async def _from_here(self, run: Run, stream: Publisher) -> AsyncGenerator[bytes, None]:
+        runtime, timers, feed = self._runtime, self._timers, stream.feed
         let_go, leave, ended = self._waiter.own_let_go, self._leave, run.ended
         while True:
-            has_ended, change = ended.is_set, feed.next_change()
+            has_ended, may_read = ended.is_set, stream.may_be_read.is_set
+            change = feed.next_change() if may_read else stream.may_be_read
             if (let_go.is_set or leave.is_set) and not has_ended:
                 raise StreamCut(_LET_GO.format(run.claim.id))
-            if self._offset < feed.size:
+            if may_read and self._offset < feed.size:
                 piece = await feed.read(runtime, self._offset)
                 self._offset += len(piece)
                 self.has_caught_up = self._offset >= feed.size

@@ -46,14 +46,14 @@ class Waiter:
     def freshen(self, job: Snapshot) -> Snapshot:
         """Of a job that runs here, this process knows more than the store does."""
         if job.answer is None and (run := self._roster.find(job.claim.id)):
-            return run.snapshot()
+            return run.snapshot() if run.attempt >= job.attempt else job
         return job
 
     async def with_head(self, runtime: Runtime, job: Snapshot) -> Snapshot:
         """The job with its `head`, if it has a stream in place of an answer."""
         if job.answer or job.head or job.state not in (RUNNING, INTERRUPTED):
             return job
-        if run := self._roster.find(job.claim.id):
+        if (run := self._roster.find(job.claim.id)) and run.attempt >= job.attempt:
             return replace(job, head=run.stream and run.stream.feed.head)
         return replace(job, head=await read_head(self._store, runtime, job.claim))
 

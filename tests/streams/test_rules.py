@@ -245,3 +245,22 @@ def test_readers_leave_a_wsgi_server_its_threads(here, script, clock):
     clock.advance(19)
     blocking.ended("cut")
     assert [it.ending for it in (first, *usual, ninth)].count(None) == 8
+
+
+@pytest.mark.parametrize("how", ["killed", "stopped"])
+def test_a_job_whose_stream_has_begun_is_not_resumed(serve, script, how):
+    settings = {"kind": Kind("chat", resumable=True), "secret": "s" * 32, "lease": 0.6}
+    here, there = serve(**settings), serve(**settings)
+    first = here.open(key=KEY).begun()
+    script.send(A)
+    first.events(1)
+    other = there.open(key=KEY)
+    if how == "killed":
+        other.events(1)
+        crash(here.longrun)
+    else:
+        here.longrun.close()
+    assert error_of(other) == "job_interrupted" and other.data[:-1] == ["a"]
+    assert there.open(key=KEY).ended().body == other.body
+    assert there.poll(first.job_id).ended().error == (500, "job_interrupted")
+    assert script.runs == 1

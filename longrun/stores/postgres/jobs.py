@@ -7,7 +7,7 @@ from msgspec.json import Decoder
 
 from longrun.core.claim import WITHDRAWN_FOR, Admission, Claim
 from longrun.core.job_state import TRANSITIONS, State
-from longrun.core.outcome import PIECE_BYTES, Blob, InBlob, Outcome
+from longrun.core.outcome import PIECE_BYTES, Blob, Outcome
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.runtime.base import Runtime
 from longrun.stores.answers import pack_answer, piece_number
@@ -61,14 +61,20 @@ class PostgresJobs:
         await self.lapsed(runtime, 0)  # Any step tries the role's rights.
 
     async def claim(
-        self, runtime: Runtime, claim: Claim, max_running: int, has_room: bool
+        self,
+        runtime: Runtime,
+        claim: Claim,
+        max_running: int,
+        has_room: bool,
+        request: bytes = b"",
+        attempt: int = 1,
     ) -> Snapshot | Admission:
         if not self._link.sweeper.scheduled:
             self._link.sweeper.schedule()
         key_ref = digest(self._namespace, claim.account, claim.key) if claim.key else None
         terms = (self._lease, min(max_running, LARGEST), has_room, self._refresh_on_use)
-        arguments = (key_ref, *claim_columns(claim), *terms)
-        reply = await self._on_job(runtime, "claim", claim.account, claim.id, arguments)
+        arguments = (key_ref, *claim_columns(claim), *terms, attempt)
+        reply = await self._on_job(runtime, "claim", claim.account, claim.id, arguments, request)
         found = _claimed(reply.value)
         return found.snapshot(reply) if isinstance(found, Row) else found
 
@@ -95,7 +101,6 @@ class PostgresJobs:
         self, runtime: Runtime, claim: Claim, attempt: int, outcome: Outcome
     ) -> int | Verdict:
         answer = outcome.answer
-        is_in_blob = answer is not None and isinstance(answer.body, InBlob)
         arguments = (
             attempt,
             outcome.state,
@@ -103,8 +108,9 @@ class PostgresJobs:
             outcome.frees_key,
             outcome.progress.hex(),
             0 if answer is None else len(answer.body),
-            (Blob.REQUEST,) if is_in_blob else (Blob.REQUEST, Blob.ANSWER),
+            outcome.erases(),
             *self._allowed,
+            self._lease,
         )
         data = pack_answer(answer)
         reply = await self._on_job(runtime, "finish", claim.account, claim.id, arguments, data)
@@ -145,12 +151,21 @@ class PostgresJobs:
         data, ends = reply.data or b"", accumulate(_sizes(reply.value), initial=0)
         return [data[start:end] for start, end in pairwise(ends)]
 
-    async def lapsed(self, runtime: Runtime, most: int) -> list[Snapshot]:
-        return await self._snapshots(runtime, Step("lapsed", (min(most, LARGEST),)))
+    async def lapsed(self, runtime: Runtime, most: int, after: str = "") -> list[Snapshot]:
+        return await self._snapshots(runtime, Step("lapsed", (min(most, LARGEST), after)))
 
-    async def take_over(self, runtime: Runtime, claim: Claim, attempt: int, taker: str) -> bool:
-        arguments = (attempt, escape(taker), self._lease)
+    async def take_over(
+        self, runtime: Runtime, claim: Claim, attempt: int, taker: str, max_running: int = 0
+    ) -> bool:
+        arguments = (attempt, escape(taker), self._lease, min(max_running, LARGEST))
         reply = await self._on_job(runtime, "take_over", claim.account, claim.id, arguments)
+        return _truth(reply.value)
+
+    async def put_off_end(
+        self, runtime: Runtime, job: Snapshot, seconds: float | None, if_due: bool = False
+    ) -> bool:
+        claim, arguments = job.claim, (job.attempt, job.state, seconds, if_due)
+        reply = await self._on_job(runtime, "put_off_end", claim.account, claim.id, arguments)
         return _truth(reply.value)
 
     async def list_jobs(

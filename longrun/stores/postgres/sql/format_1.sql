@@ -17,9 +17,11 @@ CREATE TABLE jobs (
     keep float8 NOT NULL,
     remember float8 NOT NULL,
     resume_within float8 NOT NULL,
+    end_due float8,  -- From when any worker may call `on_end`, while that is owed.
     attempt integer NOT NULL DEFAULT 1,
     news integer NOT NULL DEFAULT 0,  -- Rises with each stop and append, for those who poll.
     cancellable boolean NOT NULL,
+    has_on_end boolean NOT NULL,
     stop_requested boolean NOT NULL DEFAULT false,
     is_watched boolean NOT NULL DEFAULT false,
     has_pieces boolean NOT NULL DEFAULT false,
@@ -43,7 +45,8 @@ CREATE UNIQUE INDEX jobs_by_key ON jobs (key_ref) WHERE key_ref IS NOT NULL;
 CREATE INDEX jobs_by_use ON jobs (account, used) WITH (deduplicate_items = off)
     WHERE used IS NOT NULL;
 CREATE INDEX jobs_by_due ON jobs (namespace, due_at);
-CREATE INDEX jobs_resumable ON jobs (namespace) WHERE state = 'running' AND resume_within > 0;
+CREATE INDEX jobs_unsettled ON jobs (namespace)
+    WHERE state = 'running' AND resume_within > 0 OR end_due IS NOT NULL;
 
 -- The totals of each account that keeps an answer.
 CREATE TABLE lrus (

@@ -4,8 +4,9 @@ CREATE OR REPLACE FUNCTION claim(
     trip trip, _account uuid, _ref uuid, _key_ref uuid,
     _id text, _account_name text, _kind text, _route text, _owner text, _key text,
     _fingerprint text, _sameness text, _twin text, _cancellable boolean,
-    _keep float8, _remember float8, _resume_within float8,
-    _lease float8, _max_running bigint, _has_room boolean, _refresh_on_use boolean
+    _keep float8, _remember float8, _resume_within float8, _has_on_end boolean,
+    _lease float8, _max_running bigint, _has_room boolean, _refresh_on_use boolean,
+    _attempt integer, _request bytea
 ) RETURNS reply LANGUAGE plpgsql AS $$
 DECLARE
     job jobs;
@@ -27,7 +28,7 @@ BEGIN
         PERFORM settle(job, trip);
     END LOOP;
 
-    IF job.ref = _ref AND job.state = 'running' AND job.attempt = 1 THEN
+    IF job.ref = _ref AND job.state = 'running' AND job.attempt = _attempt THEN
         RETURN confirm(_ref, '"started"');
     ELSIF job.ref IS NOT NULL THEN
         IF _key <> '' AND (job.sameness <> _sameness AND job.sameness <> ''
@@ -55,12 +56,18 @@ BEGIN
     END IF;
     INSERT INTO jobs (
         ref, account, key_ref, namespace, id, account_name, kind, route, owner, key, fingerprint,
-        sameness, twin, cancellable, keep, remember, resume_within, started_at, alive_until, due_at
+        sameness, twin, cancellable, keep, remember, resume_within, started_at, alive_until, due_at,
+        has_on_end, end_due, attempt, has_pieces
     ) VALUES (
         _ref, _account, _key_ref, trip.namespace, _id, _account_name, _kind, _route, _owner, _key,
         _fingerprint, _sameness, _twin, _cancellable, _keep, _remember, _resume_within, trip.now,
-        trip.lease_now + _lease + _resume_within, trip.now + _lease + _keep
+        trip.lease_now + _lease + _resume_within,
+        trip.now + _lease + coalesce(nullif(_resume_within, 0), _keep),
+        _has_on_end, CASE WHEN _has_on_end THEN 0 END, _attempt, _request <> ''
     );
+    IF _request <> '' THEN
+        INSERT INTO pieces VALUES (_ref, 1::bigint << 32, _request);  -- `Blob.REQUEST`
+    END IF;
     RETURN ('"started"'::json, NULL::bytea, true);
 END $$;
 
@@ -108,7 +115,7 @@ END $$;
 CREATE OR REPLACE FUNCTION finish(
     trip trip, _account uuid, _ref uuid, _attempt integer, _state text, _from_states jsonb,
     _frees_key boolean, _progress bytea, _answer bytea, _size bigint, _erased_blobs jsonb,
-    _most bigint, _most_bytes bigint
+    _most bigint, _most_bytes bigint, _lease float8
 ) RETURNS reply LANGUAGE plpgsql AS $$
 DECLARE
     job jobs := find(trip, _account, _ref);
@@ -129,6 +136,7 @@ BEGIN
     END IF;
     UPDATE jobs SET state = _state, ended_at = trip.now, due_at = trip.now + keep,
         used = nextval('turns'), size = _size, answer = _answer, progress = _progress,
+        end_due = CASE WHEN has_on_end THEN trip.now + _lease END,
         key_ref = CASE WHEN NOT _frees_key THEN key_ref END,
         key = CASE WHEN _frees_key THEN '' ELSE key END
     WHERE ref = _ref;
@@ -175,7 +183,9 @@ DECLARE
     start integer := 1;
     length integer;
 BEGIN
-    IF job.attempt = _attempt AND job.state IN ('running', 'interrupted') THEN
+    IF (job.attempt = _attempt OR _first >> 32 = 4)  -- `Blob.LATE`
+        AND job.state IN ('running', 'interrupted')
+    THEN
         FOR step IN 0..jsonb_array_length(_sizes) - 1 LOOP
             length := _sizes->step;
             INSERT INTO pieces VALUES (_ref, _first + step, substring(_data, start, length))
@@ -205,21 +215,41 @@ BEGIN
     WHERE run_starts_at = _first;
 END $$;
 
-CREATE OR REPLACE FUNCTION lapsed(trip trip, _most bigint, OUT reply reply) LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION lapsed(trip trip, _most bigint, _after text, OUT reply reply)
+LANGUAGE plpgsql AS $$
 BEGIN
     reply.value := array_to_json(ARRAY(
         SELECT describe(jobs) FROM jobs
-        WHERE namespace = trip.namespace AND awaits_another_attempt(jobs, trip) LIMIT _most
+        WHERE namespace = trip.namespace AND id COLLATE "C" > _after
+            AND (state = 'running' AND resume_within > 0 OR end_due IS NOT NULL)
+            AND (awaits_another_attempt(jobs, trip) OR owes_its_end(jobs, trip))
+        ORDER BY id COLLATE "C" LIMIT _most
     ));
 END $$;
 
 CREATE OR REPLACE FUNCTION take_over(
-    trip trip, _account uuid, _ref uuid, _attempt integer, _taker text, _lease float8
+    trip trip, _account uuid, _ref uuid, _attempt integer, _taker text, _lease float8,
+    _max_running bigint
 ) RETURNS reply LANGUAGE plpgsql AS $$
 DECLARE
     job jobs := find(trip, _account, _ref);
+    reopens boolean := job.attempt = _attempt AND job.state = 'interrupted'
+        AND job.resume_within > 0;
 BEGIN
-    IF job.attempt = _attempt AND awaits_another_attempt(job, trip) THEN
+    IF reopens THEN
+        PERFORM settle_all(trip, _account, 0, 0);
+        SELECT count(*) < _max_running INTO reopens FROM jobs
+        WHERE account = _account AND used = 0 AND state = 'running' AND kind = job.kind;
+    END IF;
+    IF reopens THEN
+        IF job.used > 0 THEN
+            PERFORM leave_lru(job);
+        END IF;
+        UPDATE jobs SET state = 'running', used = 0, size = 0, answer = NULL,
+            due_at = trip.now + _lease + resume_within, end_due = CASE WHEN has_on_end THEN 0 END
+        WHERE ref = _ref;
+    END IF;
+    IF reopens OR job.attempt = _attempt AND awaits_another_attempt(job, trip) THEN
         UPDATE jobs SET attempt = _attempt + 1, taker = _taker,
             alive_until = trip.lease_now + _lease + resume_within
         WHERE ref = _ref;
@@ -228,6 +258,20 @@ BEGIN
         RETURN confirm(_ref, 'true');
     END IF;
     RETURN ('false'::json, NULL::bytea, false);
+END $$;
+
+CREATE OR REPLACE FUNCTION put_off_end(
+    trip trip, _account uuid, _ref uuid, _attempt integer, _state text, _seconds float8,
+    _if_due boolean
+) RETURNS reply LANGUAGE plpgsql AS $$
+DECLARE
+    job jobs := find(trip, _account, _ref);
+BEGIN
+    UPDATE jobs SET end_due = trip.now + _seconds
+    WHERE ref = job.ref AND attempt = _attempt AND end_due IS NOT NULL
+        AND state IN (_state, 'expired') AND state <> 'running'
+        AND (NOT _if_due OR owes_its_end(job, trip));
+    RETURN (to_json(FOUND), NULL::bytea, false);
 END $$;
 
 CREATE OR REPLACE FUNCTION list_jobs(

@@ -53,7 +53,8 @@ BEGIN
             PERFORM settle(job, trip);
         ELSIF job.due_at <= trip.now THEN
             UPDATE jobs SET due_at = CASE state
-                WHEN 'running' THEN trip.now + (alive_until - trip.lease_now) + keep
+                WHEN 'running' THEN trip.now + (alive_until - trip.lease_now)
+                    + CASE WHEN resume_within = 0 THEN keep ELSE 0 END
                 WHEN 'expired' THEN ended_at + keep + remember
                 ELSE ended_at + keep
             END WHERE ref = job.ref;

@@ -41,12 +41,13 @@ BEGIN
         WHEN 'claim' THEN reply := claim(
             trip, (s->>2)::uuid, (s->>3)::uuid, (s->>4)::uuid, s->>5, s->>6, s->>7, s->>8, s->>9,
             s->>10, s->>11, s->>12, s->>13, (s->14)::boolean, (s->15)::float8, (s->16)::float8,
-            (s->17)::float8, (s->18)::float8, (s->19)::bigint, (s->20)::boolean, (s->21)::boolean
+            (s->17)::float8, (s->18)::boolean, (s->19)::float8, (s->20)::bigint, (s->21)::boolean,
+            (s->22)::boolean, (s->23)::integer, substring(data, start, (s->1)::integer)
         );
         WHEN 'finish' THEN reply := finish(
             trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, s->>5, s->6, (s->7)::boolean,
             decode(s->>8, 'hex'), substring(data, start, (s->1)::integer), (s->9)::bigint, s->10,
-            (s->11)::bigint, (s->12)::bigint
+            (s->11)::bigint, (s->12)::bigint, (s->13)::float8
         );
         WHEN 'read' THEN
             reply := read(trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::boolean, (s->5)::boolean);
@@ -63,9 +64,14 @@ BEGIN
             reply := read_blob(trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::bigint, (s->5)::bigint);
         WHEN 'withdraw' THEN reply := withdraw(trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::float8);
         WHEN 'request_stop' THEN reply := request_stop(trip, (s->>2)::uuid, (s->>3)::uuid);
-        WHEN 'lapsed' THEN reply := lapsed(trip, (s->2)::bigint);
+        WHEN 'lapsed' THEN reply := lapsed(trip, (s->2)::bigint, s->>3);
         WHEN 'take_over' THEN reply := take_over(
-            trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, s->>5, (s->6)::float8
+            trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, s->>5, (s->6)::float8,
+            (s->7)::bigint
+        );
+        WHEN 'put_off_end' THEN reply := put_off_end(
+            trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, s->>5, (s->>6)::float8,
+            (s->7)::boolean
         );
         WHEN 'list_jobs' THEN
             reply := list_jobs(trip, (s->>2)::uuid, s->>3, (s->>4)::bigint, (s->5)::bigint);
