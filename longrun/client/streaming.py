@@ -79,8 +79,9 @@ class StreamCall(Call):
         return self._no_stream(response)
 
     def _no_stream(self, response: Response) -> NoStream:
-        what = "not a whole stream" if response.is_success else "an error"
-        message = f"The answer is {what}: {response.status_code}{answers.explanation(response)}"
-        error = self._error(NoStream, message.removesuffix(".") + ".")
+        why = "not a whole stream"
+        if not response.is_success:
+            why = f"{response.status_code}{answers.explanation(response)}".removesuffix(".")
+        error = self._error(NoStream, f"The answer is {why}.")
         error.response = response
         return error

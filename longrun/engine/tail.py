@@ -18,7 +18,6 @@ from longrun.runtime.timers import Timers
 from longrun.stores.protocol import Session
 
 _RETRY_EVERY = 0.25
-_LET_GO = "This reader of job {} was let go. It can carry on from any worker."
 
 
 class Tail:
@@ -77,8 +76,8 @@ class Tail:
         while True:
             has_ended, may_read = ended.is_set, stream.may_be_read.is_set
             change = feed.next_change() if may_read else stream.may_be_read
-            if (let_go.is_set or leave.is_set) and not has_ended:
-                raise StreamCut(_LET_GO.format(run.claim.id))
+            if not has_ended:
+                self._cut_if((let_go, leave))
             if may_read and self._offset < feed.size:
                 piece = await feed.read(runtime, self._offset)
                 self._offset += len(piece)
@@ -121,6 +120,8 @@ class Tail:
                             self._offset = pages.offset
                             yield piece
                             quiet_at = timers.now() + self._quiet_for
+                            if job.state is RUNNING:
+                                self._cut_if(let_go)
                     if job.state is not RUNNING:
                         return
                 except StoreUnavailable as error:  # A browser that was refused would stay away.
@@ -131,7 +132,11 @@ class Tail:
                     yield b""
                     quiet_at = timers.now() + self._quiet_for
                 await runtime.wait((news, *let_go), (timers, quiet_at), look_again)
-                if any(signal.is_set for signal in let_go):
-                    raise StreamCut(_LET_GO.format(claim.id))
+                self._cut_if(let_go)
         finally:
             self._session.news.unwatch(claim.id, wake)
+
+    def _cut_if(self, signals: tuple[Signal, ...]) -> None:
+        for signal in signals:
+            if signal.is_set:
+                raise StreamCut(f"A reader of job {self.job.claim.id} was let go, to reconnect.")

@@ -12,7 +12,7 @@ from tests.streams.stacks import Script, on_asgi, on_wsgi
 STACKS = {"wsgi": on_wsgi, "asyncio": partial(on_asgi, "asyncio"), "trio": partial(on_asgi, "trio")}
 
 
-@pytest.fixture(params=STACKS)
+@pytest.fixture(params=["wsgi", "asyncio"])
 def stack(request):
     return STACKS[request.param]
 

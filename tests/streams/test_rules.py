@@ -16,6 +16,7 @@ from tests.support.processes import eventually
 
 A, B, C = (b"data: %b\n\n" % it for it in (b"a", b"b", b"c"))
 NOT_FOUND = (404, "event_not_found")
+also_on_trio = pytest.mark.parametrize("stack", ["wsgi", "asyncio", "trio"], indirect=True)
 
 
 def error_of(reading):
@@ -24,6 +25,7 @@ def error_of(reading):
     return json.loads(last.data)["error"]
 
 
+@also_on_trio
 def test_every_reader_gets_the_same_events_as_they_are_made(here, there, script):
     first = here.open(key=KEY).begun()
     assert (first.status, first.job_status, first.header("X-Accel-Buffering")) == (200, None, "no")
@@ -123,6 +125,7 @@ def test_those_who_come_before_the_stream_begins_get_it(here, there, script):
     assert accepted.status == 202 and all(it.events(1) for it in early)
 
 
+@also_on_trio
 def test_a_stream_of_several_pages_outruns_a_stalled_reader(here, there, script):
     script.headers = [("content-type", NDJSON)]
     stalled = here.open(key=KEY).begun()
@@ -192,6 +195,7 @@ def test_a_killed_workers_stream_ends_as_interrupted(serve, there, script):
 
 @on_memory
 @pytest.mark.parametrize("error", ["job_cancelled", "job_timed_out", "job_result_too_large"])
+@also_on_trio
 def test_a_stream_is_stopped_as_any_job(serve, script, clock, error):
     here = serve(Kind("chat", cancellable=True, timeout=10, max_running=1), max_result_bytes=10_000)
     first = here.open().begun()
