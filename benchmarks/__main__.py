@@ -18,7 +18,7 @@ from benchmarks.harness.turns import Row
 GROUPS = {
     "peers": ["decisions", "limited_requests", "keyed_requests", "jobs", "streams"],
     "sockets": ["wrk"],
-    "reach": ["overheads", "waiting", "memory", "following", "streams", "simulation"],
+    "reach": ["overheads", "marked", "waiting", "memory", "following", "streams", "simulation"],
     "breadth": ["calls", "endpoints", "bodies", "scale", "interfaces", "expiry"],
     "soak": ["levels"],
 }

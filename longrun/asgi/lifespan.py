@@ -34,7 +34,7 @@ async def serve_lifespan(
         await send(message)
 
     try:
-        await host.engine.open(runtime, for_jobs=host.has_job_routes)
+        await host.engine.open(runtime, for_jobs=bool(host.routes))
         try:
             await app(scope, receive_after_drain, send_after_checks)
         except Exception:

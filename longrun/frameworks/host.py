@@ -6,12 +6,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from longrun.core.errors import ConfigError
+from longrun.engine.engine import Engine
 from longrun.frameworks.detection import framework_of
+from longrun.frameworks.marked import report_unreached_marks, rules_of
 from longrun.frameworks.station import AppStation, Entrance, seal_for
 from longrun.http.cors import Cors
+from longrun.http.marks import UNREACHED, note_an_app
 from longrun.http.request import Site
 from longrun.http.route_check import check_routes
 from longrun.http.routes import Route
+from longrun.http.rules import Rules
 from longrun.http.service import Longrun, check_longrun
 from longrun.runtime.base import Runtime
 from longrun.runtime.forks import reset_now_and_after_forks
@@ -25,6 +29,10 @@ _NEEDS_SHARED_STORE = (
     "twice and each would count its own limits: use a store such as 'sqlite:///longrun.db', as "
     "limit_store too if that is set, or one worker"
 )
+_ONLY_ONE = (
+    "this app has longrun twice, so each mark would hold twice: keep one install or middleware. "
+    "Beside install, McpMiddleware goes in app.add_middleware"
+)
 
 
 class Host:
@@ -35,45 +43,70 @@ class Host:
     """
 
     site: Site
+    cors: Cors
 
     def __init__(self, app: Any, longrun: Longrun, own_paths: Sequence[str] = ()) -> None:
         self.entrance: Entrance | None = None  # Where an adapter needs no request to know it.
         self._longrun = check_longrun(longrun)
         self._app = app
         self._own_paths = own_paths
-        self.engine = longrun._engine
-        self.flow = longrun._flow
-        self.plan = longrun._router.plan
-        self.cors = Cors(longrun.routes, longrun.jobs_path, longrun.expose_headers)
-        self.routes = longrun.routes
-        self.has_job_routes = bool(longrun.routes)
+        self._rules = longrun._declared
+        self.plan = self._rules.router.plan
         longrun._hosts.add(self)
+        note_an_app()
         reset_now_and_after_forks(self)
 
     def reset(self) -> None:
         self.is_ready = False
         self._station: AppStation | None = None
+        self._entered_by: Entrance | None = None
+        self._use(self._longrun._engine)
+
+    def _use(self, engine: Engine) -> None:
+        entrance = self._entered_by
+        self.stop_serving()
+        self.engine, self.flow, declared = engine, self._longrun._flow, self._longrun._declared
+        if entrance is not None:
+            self._look_for_jobs(entrance)
         self.siblings = None  # Only where they would not share the store.
-        if not self.engine.is_shared:
-            siblings = Siblings(repr((self._longrun.routes, self._longrun.limits)))
+        if not engine.is_shared:
+            siblings = Siblings(repr((declared.routes, declared.limits)))
             self.siblings = siblings if siblings.may_exist else None
 
-    def prepare(self, scope: Mapping[str, Any] | None = None) -> None:
+    @property
+    def routes(self) -> tuple[Route, ...]:
+        return self.rules().routes
+
+    def rules(self) -> Rules:
+        if self.is_ready:
+            return self._rules
+        return rules_of(framework_of(self._app), self._longrun._declared)
+
+    def prepare(self, scope: Mapping[str, Any] | None = None, *, warn: bool = True) -> None:
         """Learn the app and check its routes, once they have all been added."""
         longrun, framework = self._longrun, framework_of(self._app, scope)
         if longrun.check_routes:
             check_routes(
                 framework,
-                longrun.routes,
-                longrun.limits,
+                longrun._declared.routes,
+                longrun._declared.limits,
                 longrun.jobs_path,
                 own_paths=[path for host in longrun._hosts for path in host._own_paths],
                 others=[framework_of(host._app) for host in longrun._hosts if host is not self],
             )
-        seal = seal_for(self.routes, longrun._secrets, framework)
+        rules = self._rules = rules_of(framework, longrun._declared)
+        if framework.has_longrun and rules is not longrun._declared:
+            raise ConfigError(_ONLY_ONE)
+        self.plan = rules.router.plan
+        self.cors = Cors(rules.routes, longrun.jobs_path, longrun.expose_headers)
+        longrun._advice.update({it.name: it.expired_message for it in rules.routes})
+        seal = seal_for(rules.routes, longrun._secrets, framework)
         self.site = Site(
             self._app, framework.for_jobs(self._app), framework, longrun._proxies, seal
         )
+        if warn and UNREACHED:
+            longrun._rules()  # Its other apps may have them.
+            report_unreached_marks()
 
     def start(self) -> None:
         """Begin to serve, if `Longrun.start` has said that this process does."""
@@ -87,6 +120,7 @@ class Host:
 
     def _look_for_jobs(self, entrance: Entrance) -> None:
         self.stop_serving()
+        self._entered_by = entrance
         if any(it.kind.resumable or it.kind.on_end for it in self.routes):
             self._station = AppStation(self, entrance)
             self.engine.scout.add(self._station)
@@ -94,6 +128,7 @@ class Host:
     def stop_serving(self) -> None:
         if self._station is not None:
             self.engine.scout.remove(self._station)
+        self._station = self._entered_by = None
 
     def has_handler_for(self, route: Route) -> bool:
         """Another app may share the `Longrun`, and be the one that has it."""

@@ -63,6 +63,8 @@ class AppStation(Struct, eq=False):
             return None
         plan = host.plan(stored.method, stored.path)
         route = plan and plan.route
+        if plan and plan.settle:  # Several marks share this path, as an admin's actions do.
+            route = next((it for it in host.routes if it.name == claim.route), None)
         if not route or route.kind.name != claim.kind or not host.has_handler_for(route):
             return None
         front, replay = entrance.front(host.site), Replay(host, route, body)

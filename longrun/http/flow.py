@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -78,6 +79,10 @@ class Flow:
             allowed = await cors.preflight(request) if plan.is_jobs_api and is_foreign else None
             return allowed or Passage([])
         request.seen_at = self._timers.now()
+        if plan.settle is not None:
+            deadline = request.seen_at + self._settings.deadline
+            with suppress(DeadlinePassed), request.runtime.until(self._timers, deadline):
+                plan = await plan.settle(request)
         route, pools = plan.route, plan.pools
         figures: list[Header] = []
         try:
@@ -87,9 +92,10 @@ class Flow:
                 slots = await self._engine.hold(request.runtime, pools) if pools else ()
                 return Passage(figures, slots, cors if is_foreign else None)
 
-            caller = await self._identifier.identify(request)
+            caller = await self._identifier.identify(request, is_for_a_job=True)
             if caller is None:
-                raise unknown_caller(request.identified, self._identifier.challenge)
+                challenge = self._identifier.challenge
+                raise request.refusal or unknown_caller(request.identified, challenge)
 
             if route is None:
                 reply = await self._jobs_api.serve(request, caller)
@@ -113,7 +119,7 @@ class Flow:
 
     async def resume(self, request: Request, replay: Replay, capture: type[Capture]) -> Reply:
         """A stored request has come back. It meets no limit, but its caller must still be known."""
-        run, caller = replay.run, await self._identifier.identify(request)
+        run, caller = replay.run, await self._identifier.identify(request, is_for_a_job=True)
         if caller is None or caller.account != run.claim.account:
             return unknown_caller(request.identified, self._identifier.challenge).reply()
         replay.arrive(self.stand_in(request, replay, capture))

@@ -24,9 +24,11 @@ class JobService:
     ) -> None:
         """`resume` names the function of each resumable kind. From `with` or its first call on,
         this process takes up such jobs of others."""
-        functions = Functions(resume, may_be_async=isinstance(self, AsyncJobs))
-        self._engine = Engine(store, Settings(**settings))
-        self._flow = CallFlow(self._engine, functions)
+        self._use(Engine(store, Settings(**settings)), resume)
+
+    def _use(self, engine: Engine, resume: Resume | None = None) -> None:
+        self._engine = engine
+        self._flow = CallFlow(engine, Functions(resume, may_be_async=isinstance(self, AsyncJobs)))
 
 
 class Jobs(JobService):

@@ -78,7 +78,7 @@ class LongrunMiddleware:
         self._host.prepare()
         self._host.serve(self._entrance)
         has_heard = self._host.engine.drain_on_stop_signal(before_the_server=False)
-        if not has_heard and is_under_gunicorn() and self._host.has_job_routes:
+        if not has_heard and is_under_gunicorn() and self._host.routes:
             logger.warning(
                 "This worker may miss its stop signal, and its jobs be killed before they have "
                 "drained: with --preload, call lr.start() in gunicorn's post_worker_init hook"
