@@ -15,7 +15,7 @@ Json = dict[str, Any]
 
 class Operation(NamedTuple):
     name: str
-    gives: str  # "csv", or the fields of a JSON object.
+    gives: str  # "csv", "events", or the fields of a JSON object.
     takes: type[Struct] | None = None
     refusals: tuple[int, ...] = ()  # Beside those of a wrong credential, body or query.
     credential: str | None = "bearer"
@@ -46,6 +46,9 @@ OPERATIONS = {
     "GET /api/v1/integrations": Operation("list_integrations", "integrations"),
     "POST /api/v1/integrations/{crm}/connect": Operation("connect_integration", "crm connected"),
     "GET /dashboard/integrations": Operation("show_dashboard", "integrations", credential="cookie"),
+    "GET /dashboard/suggestions": Operation(
+        "stream_suggestions", "events", fields.Suggestion, credential="cookie"
+    ),
     "POST /api/v1/purchase": Operation(
         "quote_credits", "credits priceCents", fields.Purchase, credential=None
     ),
@@ -110,6 +113,6 @@ def _declared(method: str, path: str, operation: Operation) -> Json:
 
 
 def _content(gives: str) -> Json:
-    if gives == "csv":
-        return {"text/csv": {"schema": {"type": "string"}}}
+    if text := {"csv": "text/csv", "events": "text/event-stream"}.get(gives):
+        return {text: {"schema": {"type": "string"}}}
     return {"application/json": {"schema": {"type": "object", "required": gives.split()}}}
