@@ -43,6 +43,8 @@ def interruption(message: str, *, may_resume: bool) -> Outcome:
 
 def why_interrupted(answer: Answer) -> tuple[str, bool]:
     """What `interruption` was given."""
+    if answer.status < 400:  # What a stream had sent.
+        return WHY_NO_ANSWER[INTERRUPTED], False
     fields = json.loads(_body_of(answer))
     return fields["message"], fields["mayResume"]
 
@@ -105,7 +107,9 @@ class Job:
             return None
         if state is State.FAILED:
             return f"The job answered with {answer.status if answer else 'an error status'}."
-        return json.loads(_body_of(answer))["message"] if answer else WHY_NO_ANSWER[state]
+        if answer is None or answer.status < 400:  # Or what a stream had sent before it broke.
+            return WHY_NO_ANSWER[state]
+        return str(json.loads(_body_of(answer))["message"])
 
     @property
     def result(self) -> Any:

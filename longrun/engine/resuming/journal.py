@@ -153,7 +153,8 @@ class Journal:
             outcome, answer = Outcome(INTERRUPTED), None  # Whatever the handler made of the stop.
         if run.has_left or (outcome.state is INTERRUPTED and not answer and self._may_hand_over()):
             return None
-        status = 500 if answer is None else answer.status
+        shown = answer or (run.stream.feed.head if run.stream else None)
+        status = 500 if shown is None else shown.status
         if self._earlier and not self._called and outcome.state in _ANSWERED and status >= 300:
             self._writer.add_sign_of_life()
             return interruption(
@@ -179,7 +180,8 @@ class Journal:
         self._writer.is_dead = True
 
     def _may_hand_over(self) -> bool:
-        return self.desk.hands_over and self.run.claim.resume_within > 0
+        run = self.run
+        return self.desk.hands_over and run.claim.resume_within > 0 and run.stream is None
 
     def _stop_here(self) -> NoReturn:
         self._is_stopped_at_step = True
