@@ -14,13 +14,16 @@ from longrun.core.job_state import INTERRUPTED, RUNNING, TRANSITIONS, State
 from longrun.core.outcome import Outcome
 from longrun.core.stored_job import Snapshot
 from longrun.engine.progress import Report
+from longrun.engine.publisher import Publisher
 from longrun.runtime.base import Coro, Runtime, Signal, Task
 from longrun.runtime.clock import Clock
+from longrun.runtime.forks import ForkSafeLock
 from longrun.runtime.workers import BoundedWorkers
 from longrun.stores.protocol import Renewal, Slot
 
 _LOOK_EVERY = 0.01
 _MOST_THREADS = 32
+_MAKING_A_SIGNAL = ForkSafeLock()
 
 
 class Work(Protocol):
@@ -76,6 +79,8 @@ class Run(Struct, eq=False):
     has_left: bool = False  # The job is another attempt's to end, whatever `outcome` says.
     is_handed_over: bool = False  # Its lease must stay given up.
     stop_as: State | None = None  # How it ends if it now stops without an answer.
+    stream: Publisher | None = None  # If its answer is read as it grows.
+    _stream_begun: Signal | None = None
     _has_been_told: bool = False  # By `progress()`. A cancel would then only cut its clean-up.
     _report: Report | None = None
     _is_report_shared: bool = True
@@ -122,6 +127,21 @@ class Run(Struct, eq=False):
         if self.stop_as is not None:
             self.stop_here()
 
+    def heeds_a_stop(self) -> bool:
+        """Whether the caller must now raise `JobCancelled`."""
+        if self.stop_as is not None:
+            self._has_been_told = True
+        return self.stop_as is not None
+
+    def begin_stream(self, stream: Publisher) -> None:
+        self.stream = stream
+        self.stream_begun().set()
+
+    def stream_begun(self) -> Signal:
+        with _MAKING_A_SIGNAL.lock:
+            self._stream_begun = self._stream_begun or Signal()
+            return self._stream_begun
+
     def first_report(self) -> Signal:
         stirred = self._stirred = Signal()
         if self._report is not None:
@@ -146,6 +166,12 @@ class Run(Struct, eq=False):
             return False
         if outcome.answer is not None and outcome.state is not INTERRUPTED:
             self.stop_as = None  # What the app does after its answer may go on.
+        if self.stream is not None:
+            self.stream.close()
+            if self.outcome is not None:  # Storing that one may have erased its pages.
+                self.stream.start_over()
+            if outcome.answer is None:  # Those who read it later get the same pieces.
+                outcome = replace(outcome, answer=self.stream.feed.answer())
         self.outcome = outcome
         return True
 

@@ -111,6 +111,8 @@ class Runner:
         again, terms = self._store.claim, (LARGEST_COUNT, True, b"", run.attempt)
         if not claim.key or await again(runtime, claim, *terms) is not STARTED:
             await again(runtime, replace(claim, key="", twin=""), *terms)  # Another has its key.
+        if run.stream is not None:
+            run.stream.start_over()
 
     async def _carry_out(
         self, run: Run, kind: Kind, work: Work, trace: Mapping[str, str] | None

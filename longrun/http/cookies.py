@@ -38,6 +38,15 @@ def sealed(request: Request, set_cookies: Sequence[bytes]) -> Header:
     return SEALED, urlsafe_b64encode(msgpack.encode(envelope))
 
 
+def split_off_cookies(
+    job: Claim, stored: Sequence[Header]
+) -> tuple[Sequence[Header], tuple[Claim, bytes] | None]:
+    """A stored answer's headers for a `Reply`, and its `sealed`."""
+    if stored and stored[-1][0] == SEALED:
+        return stored[:-1], (job, stored[-1][1])
+    return stored, None
+
+
 def replaces_session(answer: Answer | None) -> bool:
     if answer is None or not answer.headers or answer.headers[-1][0] != SEALED:
         return False

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from urllib.parse import quote
 
+import msgspec
 from msgspec.structs import replace
 
 from longrun.core.job_state import RUNNING, STATUS_OF, WHY_NO_ANSWER, State
@@ -12,7 +13,7 @@ from longrun.core.stored_job import Snapshot
 from longrun.engine.engine import Engine
 from longrun.engine.job_view import why_interrupted
 from longrun.engine.progress import progress_of
-from longrun.http.cookies import SEALED
+from longrun.http.cookies import SEALED, split_off_cookies
 from longrun.http.ranges import cut_to_range
 from longrun.http.rate_limits import iso_time
 from longrun.http.refusals import HttpError
@@ -86,9 +87,7 @@ class JobReplies:
             reply = error.reply()
             reply.headers.append(id_header)
             return reply
-        stored, cookies = answer.headers, None
-        if stored and stored[-1][0] == SEALED:
-            stored, cookies = stored[:-1], (job.claim, stored[-1][1])
+        stored, cookies = split_off_cookies(job.claim, answer.headers)
         body, headers = answer.body, [*(headers or stored), id_header]
         if isinstance(body, bytes) and len(body) <= PIECE_BYTES:
             return Reply(answer.status, headers, body, answer.reason, None, cookies)
@@ -118,10 +117,11 @@ class JobReplies:
         reply.headers.append((self.status_header, STATUS_OF[job.state].encode()))
         return reply
 
+    def error_body(self, job: Snapshot) -> bytes:
+        return msgspec.json.encode(_error_of(job.state, job.claim.id, None).fields)
+
     def summary(self, request: Request, job: Snapshot) -> dict[str, object]:
         phase, progress = progress_of(job)
-        # One leading slash, or a mount prefix from a header could name another host.
-        path = "/" + f"{request.mount()}{self.jobs_path}/{job.claim.id}".lstrip("/")
         return {
             "jobId": job.claim.id,
             "status": STATUS_OF[job.state],
@@ -129,8 +129,13 @@ class JobReplies:
             "phase": phase,
             "progress": progress,
             "elapsedMs": int(job.elapsed * 1000 + 0.001),
-            "statusUrl": quote(path, safe="/:@!$&'()*+,;=", errors="replace"),
+            "statusUrl": self.url_of(request, job),
         }
+
+    def url_of(self, request: Request, job: Snapshot) -> str:
+        # One leading slash, or a mount prefix from a header could name another host.
+        path = "/" + f"{request.mount()}{self.jobs_path}/{job.claim.id}".lstrip("/")
+        return quote(path, safe="/:@!$&'()*+,;=", errors="replace")
 
     def listed(self, request: Request, job: Snapshot) -> dict[str, object]:
         return {**self.summary(request, job), "startedAt": iso_time(int(job.started_at)).decode()}

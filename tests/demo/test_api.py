@@ -6,6 +6,7 @@ import pytest
 
 from longrun.demo.seed import CREDITS
 from tests.demo.conftest import ACME_2, OTHER
+from tests.streams.reading import parse
 
 KEY = {"Idempotency-Key": "the-one-key"}
 
@@ -108,3 +109,11 @@ def test_the_page_has_a_form_that_charges_once_and_a_download(api):
     assert len(api.get("/dashboard/leads.csv").text.splitlines()) == 8
     form["data"]["limit"] = "none"
     assert "Nothing was exported" in api.post("/dashboard/export", **form).text
+
+
+def test_suggestions_stream_to_the_dashboard(api):
+    url, signed_in = "http://127.0.0.1/dashboard/suggestions", {"Cookie": "session=acme-session"}
+    events = parse(api.get(url, headers=signed_in).content)
+    rest = api.get(url, headers=signed_in | {"Last-Event-ID": events[0].id})
+    assert len(events) > 3 and parse(rest.content) == events[1:]
+    assert api.get(url).status_code == 401

@@ -124,3 +124,14 @@ def test_a_session_that_ended_otherwise_collects_nothing(serve, app, sessions, c
     api = serve(identify=sessions)
     job_id = run_and_end_the_session(api, app, sessions, cookie)
     assert Browser(api, {}, sessionid="old").get(f"/jobs/{job_id}").status == 401
+
+
+@on_memory
+def test_a_live_stream_brings_them_once(api, app):
+    headers = [("Content-Type", "text/event-stream"), ("Set-Cookie", "flash=saved")]
+    app.reply = Reply(200, [b"data: 1\n\n", b"data: 2\n\n"], headers)
+    first = api.post(key=KEY)
+    event_id = first.body.decode().split("id: ")[1].split()[0]
+    rest = api.poll(first.job_id, headers={"Last-Event-ID": event_id})
+    assert (first.all("Set-Cookie"), rest.status) == (["flash=saved"], 200)
+    assert not any(name.lower() in ("set-cookie", "longrun-sealed") for name, _ in rest.headers)

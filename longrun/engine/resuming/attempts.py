@@ -14,6 +14,7 @@ from longrun.core.policy import Capacity, Kind
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.engine.job_view import interruption, why_interrupted
 from longrun.engine.leases import Leases
+from longrun.engine.pages import read_head, read_so_far
 from longrun.engine.pools import Pools
 from longrun.engine.resuming.history import History
 from longrun.engine.resuming.journal import Desk, Journal
@@ -83,6 +84,8 @@ class Attempts:
             return False
         if job.answer is not None and not why_interrupted(job.answer)[1]:
             return False
+        if await read_head(self._store, runtime, job.claim) is not None:
+            return False
         history = await History.read(runtime, self._store, job.claim)
         return history.obstacle_to(job.attempt + 1) is None
 
@@ -119,15 +122,18 @@ class Attempts:
     ) -> Run | None:
         desk, clock, kind, attempt = self._desk, self._clock, task.kind, job.attempt + 1
         history = await History.read(runtime, self._store, job.claim)
+        streamed = await read_so_far(self._store, runtime, job.claim)
         leased_at, renewal = clock.real.now(), Renewal(job.claim, attempt, job.progress)
         [verdict] = await self._store.renew(runtime, [renewal], desk.lease)
         if verdict in (Verdict.LOST, Verdict.UNKNOWN):
             return None
         elapsed = job.elapsed if job.state is not INTERRUPTED else clock.now() - job.started_at
         if verdict is Verdict.STOP:
-            obstacle: Outcome | None = Outcome(State.CANCELLED)
+            obstacle: Outcome | None = Outcome(State.CANCELLED, streamed)
         elif kind.timeout is not None and elapsed >= kind.timeout:
-            obstacle = Outcome(State.TIMED_OUT)
+            obstacle = Outcome(State.TIMED_OUT, streamed)
+        elif streamed is not None:  # Its readers have seen what another attempt would not repeat.
+            obstacle = Outcome(INTERRUPTED, streamed)
         else:
             obstacle = history.obstacle_to(attempt)
         work = task.work if obstacle is None else Ending(desk.runner.end, obstacle)
