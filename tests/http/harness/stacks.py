@@ -61,10 +61,12 @@ def wsgi_stack(app, longrun):
     served = validator(wsgi.LongrunMiddleware(validator(as_wsgi(app)), longrun))
 
     def send(sent):
-        started = []
-        answer = served(_environ_of(sent), lambda *start: started.append(start[:2]))
+        started, written = [], []
+        answer = served(
+            _environ_of(sent), lambda *start: started.append(start[:2]) or written.append
+        )
         try:
-            body = b"".join(answer)
+            body = b"".join([*written, *answer])
         finally:
             answer.close()
         [(status, headers)] = started
