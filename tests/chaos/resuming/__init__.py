@@ -1,0 +1,1 @@
+"""Resumable jobs under kills, pauses and rolling deploys, against a ledger."""
