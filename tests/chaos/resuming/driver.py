@@ -1,6 +1,7 @@
 """One run: jobs and faults side by side, a wait with no request, and a replay of every key."""
 
 import asyncio
+import subprocess
 import time
 from collections import Counter
 from random import Random
@@ -29,6 +30,13 @@ def run_chaos(folder, store, jobs, seed, faults=FAULTS):
             if "Traceback" in worker.output:
                 audit.violations.append(f"a worker logged an error:\n{worker.output[-3000:]}")
     return audit
+
+
+def _stop(worker):
+    try:
+        worker.terminate()
+    except subprocess.TimeoutExpired:
+        raise AssertionError(f"a worker did not stop:\n{worker.output[-3000:]}") from None
 
 
 class _Chaos:
@@ -82,6 +90,7 @@ class _Chaos:
             self._exchanges.append(exchange := await client.send(order))
             if is_done(exchange):
                 return
+            client.close()  # As a load balancer would, or it may stay with a worker that drains.
             await asyncio.sleep(_BACK_OFF)
 
     async def _wait_for_on_end(self, completed=frozenset()):
@@ -118,7 +127,7 @@ class _Chaos:
     async def _deploy(self, first):
         """Every worker is replaced, one after another."""
         for seat in ((first + it) % len(_SERVERS) for it in range(len(_SERVERS))):
-            await asyncio.gather(asyncio.to_thread(self._seats[seat].terminate), self._fill(seat))
+            await asyncio.gather(asyncio.to_thread(_stop, self._seats[seat]), self._fill(seat))
 
     def _harm(self, seat):
         self._site.ledger.write("harmed", self._seats[seat].process.pid)
