@@ -137,8 +137,8 @@ class WriteBehind:
             verdict, writer.found_no_room = await writer.flush(runtime), False
             await self._runner.obey(runtime, writer.run, verdict)
         except (StoreUnavailable, ResultTooLarge) as error:
-            is_full = writer.found_no_room = isinstance(error, ResultTooLarge)
-            self._outages.note(StoreUnavailable("no room for a step" if is_full else str(error)))
+            writer.found_no_room = isinstance(error, ResultTooLarge)
+            self._outages.note(error if isinstance(error, StoreUnavailable) else StoreUnavailable("no room for a step"))
             verdict = Verdict.UNKNOWN
         if verdict is Verdict.UNKNOWN and writer.run.outcome is None and writer not in self._failed:
             self._failed.append(writer)
