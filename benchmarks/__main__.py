@@ -16,9 +16,9 @@ from benchmarks.harness.results import Ratio, Result
 from benchmarks.harness.turns import Row
 
 GROUPS = {
-    "peers": ["decisions", "limited_requests", "keyed_requests", "jobs"],
+    "peers": ["decisions", "limited_requests", "keyed_requests", "jobs", "steps"],
     "sockets": ["wrk"],
-    "reach": ["overheads", "marked", "waiting", "memory", "following", "simulation"],
+    "reach": ["overheads", "marked", "waiting", "memory", "following", "resuming", "simulation"],
     "breadth": ["calls", "endpoints", "bodies", "scale", "interfaces", "expiry"],
     "soak": ["levels"],
 }
