@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import typer
 
 from longrun.cli.terminal import printable
 from longrun.cli.tour import Tour
+from longrun.stores import MemoryStore
 
 _TO_TRY = """\
 The demo is at {url}, with its ledger in {ledger}
@@ -51,12 +53,17 @@ def demo(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0 if serve else 143))
     with storage(store) as (jobs, ledger):
         server = Server(create_app(jobs, ledger), port)
+
+        def another_worker() -> AbstractContextManager[str]:
+            return Server(create_app(jobs, ledger)).in_background()
+
         if serve:
             print(_to_try(server.url, ledger), flush=True)
             server.run_until_stopped()
         else:
             with server.in_background() as url:
-                Tour(url).play()
+                is_shared = not isinstance(jobs, MemoryStore)
+                Tour(url).play(another_worker if is_shared else None)
 
 
 def _to_try(url: str, ledger: Path) -> str:

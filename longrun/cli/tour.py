@@ -2,6 +2,8 @@
 
 import sys
 import uuid
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import httpx2
@@ -25,7 +27,8 @@ class Tour:
         # Plain httpx2, since longrun's client would hide the 202s and the 429s.
         self._http = httpx2.Client(base_url=self._api, timeout=30, trust_env=False)
 
-    def play(self) -> None:
+    def play(self, another_worker: Callable[[], AbstractContextManager[str]] | None) -> None:
+        """`another_worker` runs one on the same store, where that can be shared."""
         self._console.print(f"A lead-export API, wrapped in longrun, is up at {self._api}")
         with self._http:
             self._quick_answer()
@@ -33,6 +36,8 @@ class Tour:
             self._reused_key()
             self._full_cap()
             self._rate_limit()
+            if another_worker is not None:
+                self._deploy(another_worker())
         self._console.print("\nTo try it yourself: longrun demo --serve")
 
     def _quick_answer(self) -> None:
@@ -46,11 +51,7 @@ class Tour:
         self._show(accepted)
         if accepted.status_code != 202:
             return accepted
-        with Client(self._api, "smbk_acme_1", trust_env=False) as client:  # noqa: SIM117
-            with ProgressBar(sys.stdout) as bar:
-                done = client.resume(accepted.headers["location"], on_progress=bar.show)
-                bar.complete()
-        self._show(done)
+        done = self._follow(accepted)
         self._note(f"credits: {before} -> {self._credits()}")
         return done
 
@@ -76,6 +77,27 @@ class Tour:
         self._title("6. A credential gets five suggestions a minute; then the rate limit")
         self._until_refused("/ai/suggest-categories", {})
 
+    def _deploy(self, old_worker: AbstractContextManager[str]) -> None:
+        self._title("7. A worker is stopped mid-export; another finishes it, charged once")
+        token = "smbk_other_1"
+        before = self._credits(token)
+        with old_worker as url:
+            body = {"limit": 300, "seconds": 3}
+            accepted = self._post(f"{url}/api/v1{_EXPORT}", body, prefer="wait=1", token=token)
+            self._show(accepted)
+        self._note(f"its worker, at {url}, has stopped")
+        if accepted.status_code == 202:
+            self._follow(accepted, token)
+        self._note(f"credits: {before} -> {self._credits(token)}")
+
+    def _follow(self, accepted: Response, token: str = "smbk_acme_1") -> Response:
+        with Client(self._api, token, trust_env=False) as client, ProgressBar(sys.stdout) as bar:
+            job = f"{self._api}/jobs/{accepted.json()['jobId']}"
+            done = client.resume(job, on_progress=bar.show)
+            bar.complete()
+        self._show(done)
+        return done
+
     def _until_refused(self, path: str, body: dict[str, int], **options: str) -> None:
         for _ in range(_MOST_TRIES):
             response = self._post(path, body, key=str(uuid.uuid4()), **options)
@@ -89,8 +111,8 @@ class Tour:
         headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": key, "Prefer": prefer}
         return self._http.post(path, json=body, headers={k: v for k, v in headers.items() if v})
 
-    def _credits(self) -> int:
-        answer = self._http.get("/me", headers={"Authorization": "Bearer smbk_acme_1"})
+    def _credits(self, token: str = "smbk_acme_1") -> int:
+        answer = self._http.get("/me", headers={"Authorization": f"Bearer {token}"})
         return int(answer.json()["credits"])
 
     def _title(self, title: str) -> None:

@@ -52,8 +52,10 @@ def categories(db: Connection, words: str = "") -> list[Row]:
     return _rows(db, query, words)
 
 
-def export(db: Connection, account: str, limit: int, max_credits: int | None) -> Exported:
-    """Buy as many new leads as allowed, and fill up with those already paid for."""
+def choose(
+    db: Connection, account: str, limit: int, max_credits: int | None
+) -> tuple[list[Row], list[Row]]:
+    """As many new leads as allowed, if the account can pay, and the rest from those it has."""
     limit = min(limit, LEADS)
     paid = "SELECT lead AS id FROM ledger WHERE account = ?"
     most_new = limit if max_credits is None else min(limit, max_credits)
@@ -61,9 +63,13 @@ def export(db: Connection, account: str, limit: int, max_credits: int | None) ->
     if len(new) > (left := credits(db, account)):
         message = f"This export costs {len(new)} credits and the account has {left}."
         raise ApiError(402, "insufficient_credits", f"{message} Lower limit or set maxCredits.")
-    old = _rows(db, f"{paid} LIMIT ?", account, limit - len(new))
-    export_id = record_export(db, account, [lead["id"] for lead in new + old])
-    return past_export(db, account, export_id)._replace(charged=len(new))
+    return new, _rows(db, f"{paid} LIMIT ?", account, limit - len(new))
+
+
+def charge(db: Connection, account: str, limit: int, max_credits: int | None) -> tuple[int, int]:
+    """Record an export, and return its id and the credits that it cost."""
+    new, old = choose(db, account, limit, max_credits)
+    return record_export(db, account, [lead["id"] for lead in new + old]), len(new)
 
 
 def past_export(db: Connection, account: str, export_id: int | None) -> Exported:

@@ -1,4 +1,4 @@
-"""The demo's routes. They are ordinary handlers: all that they know of longrun is `progress`."""
+"""The demo's routes. They are ordinary handlers, which report progress and may take steps."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from longrun import progress
+from longrun import astep, current_job, progress
 from longrun.demo import books, fields
 from longrun.demo.accounts import caller_of
 from longrun.demo.errors import ApiError
@@ -24,9 +24,12 @@ T = TypeVar("T")
 
 async def export_leads(request: Request) -> Response:
     account, asked = _account(request), await fields.from_body(request, fields.Export)
-    # Charged first, so a 402 comes at once. An export cut short can be re-exported for nothing.
-    export = await _ask(request, books.export, account, asked.limit, asked.max_credits)
-    return await _as_csv(export, asked.seconds)
+    order, job = (account, asked.limit, asked.max_credits), current_job()
+    if job and job.attempt == 1:  # Only a 402 that comes before any step leaves the key free.
+        await _ask(request, books.choose, *order)
+    export_id, charged = await astep("charge", _ask, request, books.charge, *order)
+    export = await _ask(request, books.past_export, account, export_id)
+    return await _as_csv(export._replace(charged=charged), asked.seconds)
 
 
 async def re_export(request: Request) -> Response:
@@ -130,16 +133,26 @@ async def _refresh(request: Request, export: books.Exported, seconds: float) -> 
 
 
 async def _as_csv(export: books.Exported, seconds: float) -> Response:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
-    writer.writeheader()
-    async for lead in _paced(export.leads, seconds, "exporting", "Exporting leads"):
-        writer.writerow(lead)
+    total, pages = len(export.leads), max(1, math.ceil(seconds * _STEPS_A_SECOND))
+
+    async def write(page: int) -> str:
+        start, end = total * page // pages, total * (page + 1) // pages
+        progress(start, total, label="Exporting leads", phase="exporting")
+        await anyio.sleep(seconds / pages)
+        text = io.StringIO()
+        csv.DictWriter(text, COLUMNS, lineterminator="\n").writerows(export.leads[start:end])
+        progress(end)
+        return text.getvalue()
+
+    # A worker that is stopped hands the export over between two pages.
+    lines = [await astep(f"page {it}", write, it, repeatable=True) for it in range(pages)]
     headers = {
         "Content-Disposition": f'attachment; filename="leads-{export.id}.csv"',
         "X-Credits-Charged": str(export.charged),
     }
-    return Response(text.getvalue(), media_type="text/csv", headers=headers)
+    return Response(
+        "".join([",".join(COLUMNS), "\n", *lines]), media_type="text/csv", headers=headers
+    )
 
 
 async def _paced(items: Sequence[T], seconds: float, phase: str, label: str) -> AsyncIterator[T]:

@@ -23,7 +23,7 @@ window = partial(Limit, refill="window")
 export = partial(Route, frees_key=lambda answer: answer.status == 402, expired_message=SEE_HISTORY)
 
 ROUTES = [
-    export(EXPORT, Kind("api_leads_export", max_running=3)),
+    export(EXPORT, Kind("api_leads_export", max_running=3, resumable=True)),
     Route(TRIGGER, Kind("api_schedule_trigger", max_running=5, keep=24 * 3600),
           expired_message=SEE_LAST_SENT),
     Route(SUGGEST, Kind("api_suggest_categories", max_running=3)),
@@ -48,4 +48,5 @@ def policy(store: str | Store, **settings: Any) -> Longrun:
     own: dict[str, Any] = {"jobs_path": "/api/v1/jobs", "header_prefix": "X-SMBSB-"}
     own |= {"evict": "oldest", "key_pattern": "[A-Za-z0-9_-]{8,64}"}
     own |= {"identify": identify, "routes": ROUTES, "limits": LIMITS}
+    own |= {"secret": "as public as the credentials"}  # A real one comes from the environment.
     return Longrun(store, **own | settings)

@@ -27,10 +27,11 @@ def test_the_tour_shows_each_step_with_its_status():
     shown = subprocess.check_output([*LONGRUN, "demo"], text=True)
     steps = [re.findall(r"^  (\d{3}) ", it, re.M) for it in re.split(r"\n\d\. ", shown)[1:]]
     assert [" ".join(codes) for codes in steps] == [
-        "200", "202 200", "200", "409", "202 202 202 429", "200 200 200 200 200 429",
+        "200", "202 200", "200", "409", "202 202 202 429", "200 200 200 200 200 429", "202 200",
     ]  # fmt: skip
     charges = [int(old) - int(new) for old, new in re.findall(r"credits: (\d+) -> (\d+)", shown)]
-    assert charges == [400, 0]
+    assert charges == [400, 0, 300]
+    assert "a CSV of 300 leads" in shown
     assert "] 400/400" in shown
 
 
