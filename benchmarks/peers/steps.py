@@ -28,9 +28,10 @@ async def _time(trial: Trial, step: Callable[[int], object], callers: int) -> No
 
 async def _time_on_threads(trial: Trial, run: Callable[[int], None], threads: int) -> None:
     if threads == 1:
-        return await _time(trial, run, 1)
-    with ThreadPoolExecutor(threads) as pool:
-        await _time(trial, lambda it: _awaited(pool, run, it), MANY)
+        await _time(trial, run, 1)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            await _time(trial, partial(_awaited, pool, run), MANY)
 
 
 async def _awaited(pool: ThreadPoolExecutor, run: Callable[[int], None], number: int) -> None:
@@ -56,7 +57,9 @@ async def with_dbos(steps: int, trial: Trial, threads: int = 1, tasks: int = 0) 
     """The workflow is called in place, with no queue. With `tasks`, it is async."""
     from dbos import DBOS  # Here, so that no other side's process holds it.
 
-    DBOS(config={"name": "count", "system_database_url": trial.store.plain_url, "log_level": "ERROR"})
+    DBOS(
+        config={"name": "count", "system_database_url": trial.store.plain_url, "log_level": "ERROR"}
+    )
     add, async_add = DBOS.step()(add_one), DBOS.step()(async_add_one)
 
     @DBOS.workflow()
