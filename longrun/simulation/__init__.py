@@ -1,7 +1,7 @@
 """See what a policy will do before you ship it: the real engine and stores, on virtual time."""
 
 from longrun.simulation.catalog import SCENARIOS, scenario_named
-from longrun.simulation.faults import ClockStep, Crash, Outage, Pause
+from longrun.simulation.faults import ClockStep, Crash, Deploy, Outage, Pause
 from longrun.simulation.ledger import InvariantBroken
 from longrun.simulation.plotting import check_plot_file, plot
 from longrun.simulation.report import Calls, Report, Sample
@@ -13,6 +13,7 @@ __all__ = [
     "Calls",
     "ClockStep",
     "Crash",
+    "Deploy",
     "Habits",
     "InvariantBroken",
     "Outage",

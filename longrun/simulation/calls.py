@@ -34,6 +34,7 @@ class Call(Struct, gc=False):
     seconds: float
     status: int
     answer: bytes
+    steps: tuple[bool, ...]  # Whether each is repeatable.
 
 
 def buckets_of(policy: Longrun, method: str, path: str) -> int:

@@ -3,7 +3,7 @@
 import re
 
 from longrun import ConfigError
-from longrun.simulation.faults import ClockStep, Crash, Outage, Pause
+from longrun.simulation.faults import ClockStep, Crash, Deploy, Outage, Pause
 from longrun.simulation.scenario import Habits, Scenario, Traffic
 
 MINUTE = 60
@@ -91,6 +91,19 @@ _ALL = [
         ],
         workers=3,
         about="crashes, pauses, outages and clock steps, all at once",
+    ),
+    Scenario(
+        "deploys",
+        HOUR,
+        Traffic("exporting", "6/hour", accounts=20, seconds=(5, 300), steps=20, unrepeatable=2,
+                habits=Habits(retries=10, poll_wait=30, come_back=(MINUTE, 20 * MINUTE))),
+        faults=[
+            Deploy(3 * MINUTE, 5, every=5 * MINUTE),
+            Crash(31 * MINUTE, 10, every=4 * MINUTE),
+            Pause(33 * MINUTE, 45, every=7 * MINUTE),
+        ],
+        workers=3,
+        about="jobs of 20 steps under rolling deploys, and later crashes and pauses too",
     ),
     Scenario(
         "million",

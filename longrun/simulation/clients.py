@@ -69,7 +69,8 @@ class Clients:
         if len(self._outcomes) > 1:
             status, error = random.choices(self._outcomes, cum_weights=self._weights)[0]
         seconds, answer = traffic.seconds(random), answer_body(traffic.size(random), error)
-        return Call(sender, target, key, headers, b"%d" % number, seconds, status, answer)
+        body = b"%d" % number
+        return Call(sender, target, key, headers, body, seconds, status, answer, traffic.steps)
 
     async def _see_through(self, call: Call) -> None:
         habits, world, began = self._habits, self._world, self._world.now

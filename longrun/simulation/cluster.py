@@ -9,12 +9,14 @@ from longrun import Longrun
 from longrun.simulation.app import App
 from longrun.simulation.calls import Call, buckets_of
 from longrun.simulation.invariants import Invariants
-from longrun.simulation.ledger import Ledger, Work
+from longrun.simulation.ledger import ROUNDING, Ledger, Work
 from longrun.simulation.network import Link, SharedStore
 from longrun.simulation.reply import HUNG_UP, LOST, Reply, read_reply
 from longrun.simulation.tally import Tally
 from longrun.stores import MemoryStore, Store
 from longrun.testing import VirtualRequest, VirtualWorker, World
+
+_LOOK_EVERY = 0.1
 
 
 class Exchange:
@@ -39,41 +41,81 @@ class Worker:
         self.process = process
         self.link = link
         self.pauses = 0
+        self.is_draining = False
         self.open: dict[Exchange, Callable[[], object]] = {}  # How to wake the client of each.
 
 
 class Cluster:
     def __init__(
-        self, world: World, policy: Longrun, store: Store, workers: int, seed: int
+        self, world: World, policy: Longrun, store: Store, workers: int, seed: int, has_faults: bool
     ) -> None:
         self.world = world
         self.policy = policy
         budget = store.budget.size if isinstance(store, MemoryStore) else math.inf
         self.ledger = Ledger(world, workers, seed, budget)
         self.invariants = Invariants(self.ledger, policy)
-        self.store = SharedStore(store, self.ledger, self.invariants)
+        self.store = SharedStore(store, self.ledger, self.invariants, self._on_left)
         self.tally = Tally()
         self.workers: dict[int, Worker] = {}
         self.serving: list[Worker] = []
+        self._routed: list[Worker] = []  # Those that serve, and do not drain.
+        self._has_faults = has_faults
         self._random = Random(f"balancer {seed}")
         self._id_header = f"{policy.header_prefix}job-id".lower().encode()
         self._buckets_of_a_poll = buckets_of(policy, "GET", f"{policy.jobs_path}/{'0' * 32}")
-        self._handle = App(self.ledger, self.invariants, self.tally).handle
+        self._app = App(self.store, self.tally)
 
     def start(self, number: int) -> None:
         link = Link(self.store, number)
-        worker = Worker(number, VirtualWorker(self.world, self.policy, link), link)
-        self.workers[number] = worker
+        process = VirtualWorker(self.world, self.policy, link, self.invariants.endings.on_told)
+        worker = self.workers[number] = Worker(number, process, link)
         self.serving.append(worker)
+        self._routed.append(worker)
+        if self._has_faults:  # Only they leave jobs behind, and days of looking would be slow.
+            process.take_up_jobs(partial(self._app.resume, process, number))
+
+    async def drain(self, worker: Worker) -> bool:
+        """Stop a worker as a deploy does. False if a crash got there first."""
+        outside, process = self.world.outside, worker.process
+        worker.is_draining = True
+        self._routed.remove(worker)
+        self.ledger.drain_ends[worker.number] = self.world.now + process.drain_seconds - ROUNDING
+        process.spawn(flow := process.drain())
+        while flow in process.tasks:
+            await outside.after(_LOOK_EVERY)
+        if is_alive := worker in self.serving:
+            self.kill(worker)
+        return is_alive
 
     def kill(self, worker: Worker) -> None:
         self.serving.remove(worker)
+        if not worker.is_draining:
+            self._routed.remove(worker)
+        left = self.ledger.held_by(worker.number)
         self.ledger.note_crash(worker.number)
+        self.ledger.drain_ends[worker.number] = math.inf
+        for job in left:
+            self._on_left(job)
         worker.link.is_dead = True
         worker.process.kill()
         for exchange, wake in worker.open.items():
             exchange.reply = LOST
             wake()
+
+    def _on_left(self, job: Work) -> None:
+        if job.resume_within:
+            self.world.outside.spawn(self.invariants.endings.watch(job, self._able_workers))
+
+    def _able_workers(self) -> set[tuple[Worker, int]]:
+        """Those that could take up a job, each with a count that any trouble changes."""
+        ledger = self.ledger
+        return {
+            (it, ledger.troubles[it.number])
+            for it in self._routed
+            if not it.pauses
+            and not ledger.outages[it.number]
+            and it.process.unfinished < it.process.max_jobs // 4
+        }
 
     def pick(self, number: int | None) -> Worker:
         return self.workers[self._random.randrange(len(self.workers)) if number is None else number]
@@ -92,7 +134,7 @@ class Cluster:
 
     async def send(self, exchange: Exchange, patience: float | None) -> Reply:
         """Have a worker answer. It carries on if the client runs out of patience."""
-        reply, serving = LOST, self.serving
+        reply, serving = LOST, self._routed
         if serving:
             worker = serving[int(self._random.random() * len(serving))]
             buckets = self.invariants.buckets
@@ -116,7 +158,7 @@ class Cluster:
             method, path, body = call.target.method, call.target.path, call.body
         else:
             method, path, body = "GET", f"{self.policy.jobs_path}/{polled.id}", b""
-        handler = partial(self._handle, call, process, worker.number)
+        handler = partial(self._app.handle, call, process, worker.number)
         sender = call.sender
         request = VirtualRequest(
             method, path, exchange.headers, body, sender.caller, sender.address, handler
@@ -138,4 +180,5 @@ class Cluster:
                 invariants.expiry.on_unknown_job(reply)
             else:
                 invariants.keys.on_reply(job, reply, exchange.call.key)
+                invariants.endings.on_reply(job, reply)
                 invariants.expiry.on_reply(job, reply, exchange.seen_at)

@@ -8,6 +8,7 @@ from longrun.simulation.values import Time, number, optional, whole
 
 class Fault:
     worker: int | None = None
+    seconds: float
 
     def __init__(self, at: Time, every: Time | None) -> None:
         self.at = number("at", at)
@@ -39,6 +40,17 @@ class Crash(_WorkerFault):
             cluster.kill(worker)
             await cluster.world.outside.after(self.seconds)
             cluster.start(worker.number)
+
+
+class Deploy(_WorkerFault):
+    """A worker drains, and a new one starts `seconds` later. By default, each worker in turn."""
+
+    async def strike(self, cluster: Cluster) -> None:
+        for it in range(len(cluster.workers)) if self.worker is None else [self.worker]:
+            worker = cluster.workers[it]
+            if worker in cluster.serving and not worker.is_draining and await cluster.drain(worker):
+                await cluster.world.outside.after(self.seconds)
+                cluster.start(it)
 
 
 class Pause(_WorkerFault):

@@ -11,10 +11,11 @@ _AGES = 201 * 365 * 86400.0
 _TIME_TO_SWEEP = 120.0
 
 
-def check_nothing_is_left(cluster: Cluster) -> None:
+def check_nothing_is_left(cluster: Cluster, fault_seconds: float) -> None:
     """For when the last request has been answered. It moves the date on until all has expired."""
     world, ledger, store = cluster.world, cluster.ledger, cluster.store
     _wait_for_sweeps(cluster, ledger.lease)
+    cluster.invariants.endings.check_all_were_told(fault_seconds)
     ledger.step_clock(_AGES)
     _wait_for_sweeps(cluster, 0.0)
 

@@ -1,5 +1,6 @@
 """What lies between the workers and the real store. It can be cut, and it is listened on."""
 
+import math
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, cast
 
@@ -7,16 +8,20 @@ from msgspec.structs import replace
 
 from longrun import ConfigError, StoreUnavailable
 from longrun.simulation.invariants import Invariants
-from longrun.simulation.ledger import Ledger
+from longrun.simulation.ledger import Ledger, Work
 from longrun.stores import (
+    Blob,
     Claim,
     Decision,
     Draw,
     JobSteps,
     Outcome,
+    Renewal,
     Runtime,
     Session,
     SlotSteps,
+    Snapshot,
+    State,
     Store,
     Terms,
     Verdict,
@@ -37,12 +42,17 @@ class SharedStore:
 
     session: Session
 
-    def __init__(self, real: Store, ledger: Ledger, invariants: Invariants) -> None:
+    def __init__(
+        self, real: Store, ledger: Ledger, invariants: Invariants, on_left: Callable[[Work], object]
+    ) -> None:
+        self.on_left = on_left
         self.real = real
         self.ledger = ledger
         self.invariants = invariants
         self.watchers: dict[str, list[Wake]] = {}
         self.is_open = False
+        self.none_lapsed_at = -math.inf
+        self.resume_within: dict[str, float] = {}  # By kind, as its claims say.
 
     def open(self, terms: Terms) -> None:
         world, kept = self.ledger.world, self.invariants.kept
@@ -90,19 +100,78 @@ class Link:
             self._store.open(terms)
         real = self._store.session
         jobs, slots = _Steps(real.jobs, self._connect), _Steps(real.slots, self._connect)
-        vars(jobs)["finish"] = self.finish
+        for step in (self.claim, self.renew, self.append, self.lapsed, self.take_over, self.finish):
+            vars(jobs)[step.__name__] = step
         return Session(cast(JobSteps, jobs), self, self, cast(SlotSteps, slots), lambda: None)
+
+    def claim(self, runtime: Runtime, claim: Claim, *terms: Any) -> Awaitable[object]:
+        self._store.resume_within[claim.kind] = claim.resume_within
+        return self._store.session.jobs.claim(self._connect(), claim, *terms)
+
+    async def renew(
+        self, runtime: Runtime, renewals: Sequence[Renewal], lease: float
+    ) -> list[Verdict]:
+        verdicts = await self._store.session.jobs.renew(self._connect(), renewals, lease)
+        if not lease:
+            for renewal, verdict in zip(renewals, verdicts, strict=True):
+                job = self._ledger.jobs.get(renewal.claim.id)
+                if job and job.stored_at == math.inf and verdict is Verdict.GO_ON:
+                    self._ledger.note_hand_over(job)
+                    self._store.on_left(job)
+        return verdicts
+
+    async def append(
+        self,
+        runtime: Runtime,
+        claim: Claim,
+        attempt: int,
+        blob: Blob,
+        offset: int,
+        pieces: Sequence[bytes],
+    ) -> Verdict:
+        jobs = self._store.session.jobs
+        verdict = await jobs.append(self._connect(), claim, attempt, blob, offset, pieces)
+        if blob is Blob.STEPS and verdict is Verdict.GO_ON:
+            self._store.invariants.steps.on_stored(claim.id, b"".join(pieces))
+        return verdict
+
+    async def lapsed(self, runtime: Runtime, most: int, after: str) -> list[Snapshot]:
+        store, runtime = self._store, self._connect()
+        if store.none_lapsed_at > self._ledger.calm_from:  # Saves a real store most of its trips.
+            return []
+        jobs = await store.session.jobs.lapsed(runtime, most, after)
+        if not jobs and not after:
+            store.none_lapsed_at = self._ledger.world.now
+        return jobs
+
+    async def take_over(self, runtime: Runtime, claim: Claim, attempt: int, *terms: Any) -> bool:
+        store = self._store
+        is_taken = await store.session.jobs.take_over(self._connect(), claim, attempt, *terms)
+        if is_taken:
+            job = self._ledger.jobs[claim.id]
+            store.invariants.kept.drop(job)
+            self._ledger.note_take_over(job, self._worker, attempt + 1)
+            store.invariants.endings.expect(job, None)
+        return is_taken
 
     async def finish(
         self, runtime: Runtime, claim: Claim, attempt: int, outcome: Outcome
     ) -> int | Verdict:
         store = self._store
         evicted = await store.session.jobs.finish(self._connect(), claim, attempt, outcome)
-        work = self._ledger.jobs[claim.id]
+        work = self._ledger.jobs.get(claim.id)
+        if work is None or (attempt != work.attempt and not isinstance(evicted, int)):
+            return evicted
         self._ledger.note_end(work)
         if isinstance(evicted, int):
-            if outcome.answer is None:
-                work.status, work.body = 0, b""
+            store.invariants.endings.on_stored(work, attempt, outcome.state)
+            store.invariants.kept.drop(work)
+            work.status, work.body = work.call.status, work.call.answer
+            if outcome.answer is None or outcome.state is State.INTERRUPTED:
+                work.status, work.body = (
+                    0,
+                    cast(bytes, outcome.answer.body) if outcome.answer else b"",
+                )
             store.invariants.kept.on_stored(work, evicted)
         if claim.id in store.watchers:
             store.announce(claim.id)

@@ -20,7 +20,7 @@ class Reply(msgspec.Struct, gc=False):
     outcome: str  # One of the names above, or longrun's error code.
     job_id: str = ""
     retry_after: float = 5.0
-    signed_by: str | None = None
+    signed_by: list[str] | None = None  # A job's id, and the attempt.
     size: int = 0
 
 
@@ -40,6 +40,6 @@ def read_reply(answer: Answer, id_header: bytes) -> Reply:
     job_id, signature = header(id_header, b"").decode(), header(SIGNATURE)
     if signature is not None:
         outcome = REPLAYED if header(b"idempotent-replayed") else ANSWERED
-        return Reply(status, outcome, job_id, 5.0, signature.decode(), len(answer.body))
+        return Reply(status, outcome, job_id, 5.0, signature.decode().split(" "), len(answer.body))
     outcome = RUNNING if status == 202 else _decode_error(cast(bytes, answer.body) or b"{}").error
     return Reply(status, outcome, job_id, float(header(b"retry-after", b"5")))

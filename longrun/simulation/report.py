@@ -33,6 +33,7 @@ class Report(msgspec.Struct, frozen=True):
     requests: int
     answers: dict[str, int]  # By status code and outcome, such as "410 job_result_expired".
     jobs_started: int
+    jobs_resumed: int  # Each later attempt counts.
     most_running: int
     most_kept_bytes: int
     evicted: int
@@ -64,8 +65,9 @@ class Report(msgspec.Struct, frozen=True):
         ]
         scale, unit = byte_unit(self.most_kept_bytes)
         struck = Counter(name for _, name in self.faults)
+        resumed = f", {self.jobs_resumed:,} resumed" if self.jobs_resumed else ""
         facts = [
-            f"jobs: {self.jobs_started:,} started, at most {self.most_running:,} at once",
+            f"jobs: {self.jobs_started:,} started{resumed}, at most {self.most_running:,} at once",
             f"kept: at most {self.most_kept_bytes / scale:.1f} {unit}, "
             f"{self.evicted:,} answers evicted",
             f"faults: {', '.join(f'{count} x {name}' for name, count in struck.items()) or 'none'}",

@@ -50,9 +50,10 @@ def simulate(
         raise ConfigError(f"seed must be a whole number, not {seed!r}")
     chosen = scenario if isinstance(scenario, Scenario) else scenario_named(scenario)
     real = MemoryStore(_NO_BUDGET) if store is None else _unused(open_store(store))
-    cluster = Cluster(World(_FIRST_MIDNIGHT), policy, real, chosen.workers, seed)
+    world = World(_FIRST_MIDNIGHT)
+    cluster = Cluster(world, policy, real, chosen.workers, seed, bool(chosen.faults))
     # A filter of its own, which another run's end does not remove.
-    logger, quiet = logging.getLogger("longrun"), partial(_is_not_simulated)
+    logger, quiet = logging.getLogger("longrun"), partial(_is_not_simulated, cluster)
     logger.addFilter(quiet)
     try:
         # In an empty context, so that a simulation run from inside a real job is no part of it.
@@ -71,7 +72,9 @@ def _unused(store: Store) -> Store:
     return store
 
 
-def _is_not_simulated(record: logging.LogRecord) -> bool:
+def _is_not_simulated(cluster: Cluster, record: logging.LogRecord) -> bool:
+    if record.levelno <= logging.WARNING and vars(record).get("job_id") in cluster.ledger.jobs:
+        return False
     return not any(isinstance(it, Unreachable) for it in record.args or ())
 
 
@@ -107,7 +110,7 @@ class _Run:
         while outside.tasks or any(it.process.tasks for it in cluster.serving):
             overtime = self._world.now - duration
             self._play_until(self._world.now + max(duration, overtime * 10) / _SAMPLES)
-        check_nothing_is_left(cluster)
+        check_nothing_is_left(cluster, sum(abs(it.seconds) for _, it in self._strikes))
         return self._report()
 
     def _strike(self, fault: Fault) -> None:
@@ -131,6 +134,7 @@ class _Run:
             requests=sum(tally.answers.values()),
             answers={f"{it[0]} {it[1]}": count for it, count in sorted(tally.answers.items())},
             jobs_started=tally.started,
+            jobs_resumed=tally.resumed,
             most_running=max(it.running for it in tally.timeline),
             most_kept_bytes=max(it.kept_bytes for it in tally.timeline),
             evicted=cluster.invariants.kept.evicted,

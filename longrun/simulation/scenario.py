@@ -63,6 +63,8 @@ class Traffic:
         credentials: How many each account has. Each has its own address.
         to: One request or several, such as "POST /exports". By default, every job route.
         seconds: How long the handler works.
+        steps: How many steps share that time. They matter on a resumable route.
+        unrepeatable: How many of them, spread evenly, may not start twice.
         size: The bytes in its answer, which are rounded to two digits.
         statuses: What it answers, by weight: `{200: 99, "402 insufficient_credits": 1}`.
         headers: Sent with every request, for a limit whose `per` function reads them.
@@ -80,6 +82,8 @@ class Traffic:
         credentials: int = 1,
         to: str | Iterable[str] = (),
         seconds: Amount = (0.1, 120),
+        steps: int = 0,
+        unrepeatable: int = 0,
         size: Amount = (200, 50_000),
         statuses: Mapping[int | str, float] | None = None,
         headers: Mapping[str, str] | None = None,
@@ -101,6 +105,10 @@ class Traffic:
         self.credentials = whole("credentials", credentials, 1)
         self.to = several("to", to, str)
         self.seconds = amount("seconds", seconds)
+        count, once = whole("steps", steps, 0), whole("unrepeatable", unrepeatable, 0)
+        if once > count:
+            raise ConfigError(f"unrepeatable={once} is more than steps={count}")
+        self.steps = tuple(it * once % count >= once for it in range(count))
         self.size = amount("size", size)
         self.statuses = {
             _outcome(status): number(f"the weight of status {status}", weight)

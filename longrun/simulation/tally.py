@@ -9,13 +9,15 @@ class Tally:
     def __init__(self) -> None:
         self.answers: dict[tuple[int, str], int] = defaultdict(int)
         self.started = 0
+        self.resumed = 0
         self.running = 0
         self.timeline: list[Sample] = []
         self._most_running = 0
         self._sampled: Counter[int] = Counter()
 
-    def note_start(self) -> None:
-        self.started += 1
+    def note_start(self, attempt: int) -> None:
+        self.started += attempt == 1
+        self.resumed += attempt > 1
         self.running += 1
         if self.running > self._most_running:
             self._most_running = self.running

@@ -1,20 +1,31 @@
 """A third adapter beside ASGI and WSGI: it serves requests in a `World`."""
 
+import copy
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
+from msgspec import Struct
+
 from longrun.core.caller import Caller
+from longrun.core.checks import seconds
 from longrun.core.outcome import Answer
+from longrun.engine.job_view import Job
 from longrun.engine.run import Run
 from longrun.frameworks.host import Host
 from longrun.http.capture import Capture
 from longrun.http.identity import SingleAccount
+from longrun.http.replay import RESUMED
 from longrun.http.reply import Download, Reply
-from longrun.http.request import Request
+from longrun.http.request import Request, Site
+from longrun.http.routes import Route
 from longrun.http.service import Longrun
+from longrun.http.stored_request import StoredRequest
 from longrun.stores.protocol import Store
 from longrun.testing.faults import crash
 from longrun.testing.world import Process, World
+
+Handler = Callable[[], Awaitable[Answer]]
 
 
 class VirtualRequest(Request):
@@ -32,7 +43,7 @@ class VirtualRequest(Request):
         body: bytes,
         sender: Caller,
         address: str,
-        handler: Callable[[], Awaitable[Answer]],
+        handler: Handler,
     ) -> None:
         self.method = method
         self.path = path
@@ -56,6 +67,9 @@ class VirtualRequest(Request):
     def peer(self) -> str:
         return self._address
 
+    def plain_data(self) -> dict[str, Any]:
+        return {"account": self.sender.account}
+
     async def receive(self) -> tuple[bytes, bool]:
         return self._body, False
 
@@ -64,8 +78,45 @@ class _VirtualJob(Capture, eq=False):
     async def do(self, run: Run) -> None:
         request: Any = self.request
         answer = await request.handler()
-        self.start(answer.status, answer.headers)
-        await self.finish(run, answer.body)
+        if not self.is_whole:
+            self.start(answer.status, answer.headers)
+            await self.finish(run, answer.body)
+
+
+class _Entrance(Struct):
+    """A stored request comes back as from a server, with no middleware on its way."""
+
+    runtime: Process
+    _host: Host
+    _handler: Handler
+
+    @property
+    def capture(self) -> type[Capture]:
+        return _VirtualJob
+
+    def front(self, site: Site) -> None:
+        pass
+
+    def request(self, site: Site, stored: StoredRequest) -> Request:
+        sender = Caller(stored.native["account"])
+        parts = (stored.method, stored.path, stored.headers, stored.body, sender, stored.peer)
+        outer, inner = (VirtualRequest(*parts, self._handler) for _ in range(2))
+        outer.runtime = inner.runtime = self.runtime
+        outer.site, inner.site = site, self._host.site
+        outer.handler = partial(self._arrive, inner, outer.native)
+        return outer
+
+    async def _arrive(self, request: Request, native: Any) -> Answer:
+        reply = await self._host.flow.resume(request, native[RESUMED], _VirtualJob)
+        return Answer(reply.status, reply.headers, await _whole(reply.body))
+
+
+def _with_on_end(route: Route, on_end: Callable[[Job], object]) -> Route:
+    if route.kind.on_end is not None:
+        route = copy.copy(route)
+        route.kind = copy.copy(route.kind)
+        route.kind.on_end = on_end
+    return route
 
 
 async def _whole(body: bytes | Download) -> bytes:
@@ -85,18 +136,29 @@ class _Sender:
 class VirtualWorker(Process):
     """A process that applies a copy of `policy` on `store`.
 
-    The policy's own store, `on_event` hook and lookup of credentials are never used.
+    The policy's own store, hooks and lookup of credentials are never used.
+
+    Args:
+        on_end: Called in place of that of each kind that has one.
     """
 
-    def __init__(self, world: World, policy: Longrun, store: Store) -> None:
+    def __init__(
+        self,
+        world: World,
+        policy: Longrun,
+        store: Store,
+        on_end: Callable[[Job], object] = lambda job: None,
+    ) -> None:
         super().__init__(world)
         identify = policy.identify if isinstance(policy.identify, SingleAccount) else _Sender()
         own = {"identify": identify, "clock": self.clock, "on_event": None, "secret": "any"}
-        self._service = Longrun(store, **{**policy._arguments, **own})
+        routes = [_with_on_end(route, on_end) for route in policy.routes]
+        self._service = Longrun(store, **{**policy._arguments, **own, "routes": routes})
         self._host = Host(self.serve, self._service)
         self._host.prepare(warn=False)
         self._plan = policy._as_it_stands()._describe  # With the marks of its apps.
         self.grace = policy.grace
+        self.drain_seconds = seconds("drain", policy._arguments.get("drain", 25), may_be_zero=True)
         self.max_jobs: int = policy._arguments.get("max_jobs", 1000)
 
     @property
@@ -117,6 +179,14 @@ class VirtualWorker(Process):
         answer = await request.handler()
         await host.engine.release(self, outcome.slots)
         return Answer(answer.status, outcome.amend(answer.headers), answer.body)
+
+    def take_up_jobs(self, handler: Handler) -> None:
+        """From now on look for what other workers leave. `handler` runs each later attempt."""
+        self._host.serve(_Entrance(self, self._host, handler))
+
+    async def drain(self) -> None:
+        """Shut down as for a deploy. Await it in a task of this worker."""
+        await self._host.engine.close(self)
 
     def kill(self) -> None:
         self.pause()

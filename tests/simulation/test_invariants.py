@@ -12,7 +12,7 @@ from longrun.engine.roster import Roster
 from longrun.engine.waiter import Waiter
 from longrun.http.prefer import Preferences
 from longrun.http.rate_limits import RateLimits
-from longrun.simulation import Crash, InvariantBroken, simulate
+from longrun.simulation import Crash
 from longrun.stores import MemoryStore
 from longrun.stores.memory import Buckets, Slots
 from longrun.stores.memory.jobs import MemoryJobs
@@ -20,21 +20,6 @@ from longrun.stores.memory.table import JobTable
 from tests.simulation.support import policy, scenario
 
 SHORT_LIVED = {"keep": 60, "remember": 60}
-
-
-@pytest.fixture
-def broken(monkeypatch):
-    """Wraps `owner.name` as `bent(original, *args)`, and gives the error that this causes."""
-
-    def run(played, rules, owner, name, bent):
-        simulate(played, rules)
-        original = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *args, **kwargs: bent(original, *args, **kwargs))
-        with pytest.raises(InvariantBroken) as caught:
-            simulate(played, rules)
-        return str(caught.value)
-
-    return run
 
 
 def with_allowance(**changes):

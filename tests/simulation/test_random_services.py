@@ -5,7 +5,17 @@ from random import Random
 import pytest
 
 from longrun import Capacity, Kind, Limit, Longrun, Route, bearer_token
-from longrun.simulation import ClockStep, Crash, Habits, Outage, Pause, Scenario, Traffic, simulate
+from longrun.simulation import (
+    ClockStep,
+    Crash,
+    Deploy,
+    Habits,
+    Outage,
+    Pause,
+    Scenario,
+    Traffic,
+    simulate,
+)
 
 DURATION = 600
 
@@ -20,6 +30,8 @@ def random_policy(random):
             remember=pick([0, 30, 3600]),
             timeout=pick([None, None, 15]),
             cancellable=pick([False, True]),
+            resumable=pick([False, True]),
+            on_end=pick([None, pytest.fail]),  # A simulation never calls the policy's own.
         )
         for name in "ab"
     ]
@@ -36,6 +48,7 @@ def random_policy(random):
         wait=pick([None, 0, 10]),
         grace=pick([0, 0.25]),
         lease=pick([4, 30]),
+        drain=pick([0, 2, 25]),
         max_jobs=pick([3, 1000]),
         max_finished=pick([2, 10, 500]),
         max_kept_bytes=pick([60_000, 1 << 30]),
@@ -53,6 +66,9 @@ def random_scenario(random):
             credentials=pick([1, 2]),
             to=["POST /a", "POST /b", "GET /plain"],
             seconds=pick([0, (0.01, 5), (1, 100)]),
+            **pick(
+                [{}, {"steps": 5}, {"steps": 1, "unrepeatable": 1}, {"steps": 9, "unrepeatable": 3}]
+            ),
             statuses={200: 8, 202: 1, 404: 1, 409: 1, 410: 1, 429: 1, 500: 1},
             habits=Habits(
                 keyed=pick([0, 0.5, 1]),
@@ -68,7 +84,7 @@ def random_scenario(random):
     ]
     faults = [
         fault(random.uniform(0, 300), pick([1, 20, 70]), every=random.uniform(80, 300), worker=it)
-        for fault in (Crash, Pause, Outage)
+        for fault in (Crash, Deploy, Pause, Outage)
         for it in random.sample([None, 0], pick([0, 1, 2]))
     ]
     faults += [

@@ -60,12 +60,18 @@ def test_in_a_crash_loop_every_call_ends_and_none_runs_twice():
     assert sum(it.succeeded + it.failed for it in report.traffic) == made == report.jobs_started
 
 
+def test_exports_outlive_their_workers():
+    report = play("deploys")
+    assert report.jobs_resumed > 3
+    assert {"one-start-per-step", "stored-steps", "every-job-ends"} <= set(report.checks)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_every_fault_at_once_breaks_no_promise(seed):
     report = play("bad-day", seed=seed)
     assert {name for _, name in report.faults} == {"Crash", "Pause", "Outage", "ClockStep"}
     assert report.count("store_unavailable") and report.count("job_interrupted")
-    assert len(report.checks) == 7
+    assert len(report.checks) >= 8
 
 
 def test_a_fiftieth_of_the_million():

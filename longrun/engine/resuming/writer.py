@@ -138,7 +138,11 @@ class WriteBehind:
             await self._runner.obey(runtime, writer.run, verdict)
         except (StoreUnavailable, ResultTooLarge) as error:
             writer.found_no_room = isinstance(error, ResultTooLarge)
-            self._outages.note(error if isinstance(error, StoreUnavailable) else StoreUnavailable("no room for a step"))
+            self._outages.note(
+                error
+                if isinstance(error, StoreUnavailable)
+                else StoreUnavailable("no room for a step")
+            )
             verdict = Verdict.UNKNOWN
         if verdict is Verdict.UNKNOWN and writer.run.outcome is None and writer not in self._failed:
             self._failed.append(writer)

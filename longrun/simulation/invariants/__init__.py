@@ -4,9 +4,11 @@ from longrun import Longrun
 from longrun.simulation.invariants.buckets import Buckets
 from longrun.simulation.invariants.caps import Caps
 from longrun.simulation.invariants.deadlines import Deadlines
+from longrun.simulation.invariants.endings import Endings
 from longrun.simulation.invariants.expiry import Expiry
 from longrun.simulation.invariants.kept import KeptAnswers
 from longrun.simulation.invariants.keys import Keys
+from longrun.simulation.invariants.steps import Steps
 from longrun.simulation.ledger import Ledger
 
 
@@ -18,3 +20,5 @@ class Invariants:
         self.deadlines = Deadlines(ledger, policy.deadline)
         self.kept = KeptAnswers(ledger)
         self.expiry = Expiry(ledger, self.kept)
+        self.steps = Steps(ledger)
+        self.endings = Endings(ledger)

@@ -28,7 +28,7 @@ class Caps:
         group[work] = None
         if len(group) > most:
             # Work that has lost its lease goes on, but its slot is free.
-            leased = sum(other.lapses_from > work.began for other in group)
+            leased = sum(other.lapses_from > self._ledger.world.now for other in group)
             if leased > most:
                 self._ledger.fail(NAME, f"{work} makes {leased} at once, and {cap} allows {most}")
         return group

@@ -39,7 +39,9 @@ class Expiry:
                 return "after it should be forgotten"
             is_due = ledger.may_be_older(job, job.keep) or self._kept.explains_loss_of(job)
             return None if is_due else "while its answer should be kept"
-        if outcome == "job_interrupted" and now < job.lapses_from:
+        if outcome == "job_interrupted" and now < min(
+            job.lapses_from, ledger.drain_ends[job.worker]
+        ):
             return "while its lease was good"
         is_gone = job.evicted_by < seen_at or ledger.must_be_older(job, job.keep)
         return "after its answer should be gone" if is_gone else None

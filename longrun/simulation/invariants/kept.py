@@ -89,7 +89,7 @@ class KeptAnswers:
         ledger, world = self._ledger, self._ledger.world
         ended = {job.claim.id for job in self.listed(name) if job.state is not State.RUNNING}
         for job in [job for job in account.answers if job.id not in ended]:
-            self._drop(job)
+            self.drop(job)
             if ledger.may_be_older(job, job.keep):
                 continue
             if account.unnamed > 0 or ledger.is_crowded:
@@ -106,9 +106,9 @@ class KeptAnswers:
 
     def _drop_expired(self) -> None:
         for job in self._expiring.pop_due(self._ledger.world.wall()):
-            self._drop(job)
+            self.drop(job)
 
-    def _drop(self, job: Work) -> None:
+    def drop(self, job: Work) -> None:
         account = self._accounts[job.account]
         if account.answers.pop(job, True) is None:
             account.size -= len(job.body)

@@ -26,7 +26,9 @@ class Keys:
         if job.key != key:
             self._ledger.fail(NAME, f"{job} was given to a call that has another key")
         elif reply.signed_by is not None and (
-            reply.signed_by != job.id or reply.status != job.status or reply.size != len(job.body)
+            reply.signed_by[0] != job.id
+            or reply.status != job.status
+            or reply.size != len(job.body)
         ):
             self._ledger.fail(NAME, f"{job} came back with an answer that it never gave")
 
