@@ -55,6 +55,9 @@ class StepLog(Protocol):
 
     def note_renewal(self, asked_at: float) -> None: ...
 
+    def may_be_forgotten(self) -> bool:
+        """Whether another attempt has had the time to end the job, and the store to forget it."""
+
 
 class Run(Struct, eq=False):
     """Only its own methods change it. Any thread may call them."""

@@ -93,6 +93,8 @@ class Runner:
         self._roster.note_returned(run)
 
     async def obey(self, runtime: Runtime, run: Run, verdict: Verdict) -> None:
+        if verdict is Verdict.UNKNOWN and _is_outlived(run):
+            verdict = Verdict.LOST
         if verdict is Verdict.STOP:
             run.stop(State.CANCELLED)
         elif verdict is Verdict.LOST and run.journal is None:
@@ -174,7 +176,9 @@ class Runner:
     async def _save(self, run: Run, runtime: Runtime) -> None:
         try:
             evicted = await self._write(runtime, run)
-            if evicted is Verdict.UNKNOWN:
+            if evicted is Verdict.UNKNOWN and _is_outlived(run):
+                evicted = Verdict.LOST
+            elif evicted is Verdict.UNKNOWN:
                 await self.restore(runtime, run)
                 evicted = await self._write(runtime, run)
         except StoreUnavailable:
@@ -206,3 +210,8 @@ class Runner:
         if progress := run.progress():
             outcome = replace(outcome, progress=progress)
         return await self._store.finish(runtime, run.claim, run.attempt, outcome)
+
+
+def _is_outlived(run: Run) -> bool:
+    """To claim such a job again could start steps that a later attempt has run."""
+    return run.journal is not None and run.journal.may_be_forgotten()

@@ -91,3 +91,8 @@ def test_an_on_end_that_dies_with_its_worker(broken, is_resumable):
     rules = policy(kind={"resumable": is_resumable, "on_end": print})
     for_good = scenario(duration=120, faults=Crash(60, 700), workers=1, seconds=(20, 60))
     assert broken(for_good, rules, Endings, "take", nothing).startswith("'on-end'")
+
+
+def test_a_worker_that_wakes_after_its_job_was_resumed_and_forgotten_goes_no_further():
+    long_pause = stepping(Pause(60, 300, worker=0), unrepeatable=1)
+    assert simulate(long_pause, resumable(keep=5, remember=0)).jobs_resumed

@@ -174,6 +174,10 @@ class Journal:
     def note_renewal(self, asked_at: float) -> None:
         self._sure_until = max(self._sure_until, asked_at + self.desk.lease)
 
+    def may_be_forgotten(self) -> bool:
+        claim = self.run.claim
+        return self.desk.timers.now() >= self._sure_until + claim.keep + claim.remember
+
     def play_dead(self) -> None:
         self.run.leave_to_others()
         self._writer.is_dead = True
