@@ -11,7 +11,7 @@ from longrun.simulation.calls import Call, buckets_of
 from longrun.simulation.invariants import Invariants
 from longrun.simulation.ledger import ROUNDING, Ledger, Work
 from longrun.simulation.network import Link, SharedStore
-from longrun.simulation.reply import HUNG_UP, LOST, Reply, read_reply
+from longrun.simulation.reply import HUNG_UP, LOST, RUNNING, Reply, read_reply
 from longrun.simulation.tally import Tally
 from longrun.stores import MemoryStore, Store
 from longrun.testing import VirtualRequest, VirtualWorker, World
@@ -174,6 +174,9 @@ class Cluster:
         invariants.deadlines.check(process, exchange.seen_at, exchange.wait)
         if invariants.buckets.refused_by is not None:
             invariants.buckets.on_refusal_answered(reply)
+        route, was_paused = exchange.call.target.route, process.resumed_at > exchange.seen_at
+        if was_paused and route and route.kind.resumable and reply.outcome == RUNNING:
+            return  # True when it was asked. Another attempt may have ended the job meanwhile.
         if reply.job_id or reply.outcome == "job_not_found":
             job = job or self.ledger.jobs.get(reply.job_id)
             if job is None:
