@@ -7,16 +7,14 @@ import tempfile
 
 from tests.chaos.__main__ import positive
 from tests.chaos.resuming.driver import FAULTS, run_chaos
-from tests.support.postgres_server import PostgresServer
-from tests.support.redis_servers import RedisServer
+from tests.chaos.stores import STORES
 
 _MOST_SHOWN = 20
-_SERVERS = {"sqlite": None, "redis": RedisServer, "postgres": lambda _: PostgresServer()}
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m tests.chaos.resuming")
-    parser.add_argument("--store", type=str.lower, choices=_SERVERS, required=True)
+    parser.add_argument("--store", type=str.lower, choices=STORES, required=True)
     parser.add_argument("--jobs", type=positive, default=10_000, help="the fewest to start")
     parser.add_argument("--faults", nargs="+", choices=FAULTS, default=FAULTS)
     parser.add_argument("--seed", type=int, default=0, help="fixes the jobs and the faults")
@@ -24,8 +22,7 @@ def main(arguments=None):
 
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="longrun-chaos-"))
-        server = _SERVERS[options.store]
-        url = stack.enter_context(server(folder)).url if server else f"sqlite:///{folder}/jobs.db"
+        url = stack.enter_context(STORES[options.store](folder)).url
         audit = run_chaos(folder, url, options.jobs, options.seed, options.faults)
 
     for name, count in {**audit.counts, "violations": len(audit.violations)}.items():
