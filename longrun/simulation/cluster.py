@@ -47,7 +47,7 @@ class Worker:
 
 class Cluster:
     def __init__(
-        self, world: World, policy: Longrun, store: Store, workers: int, seed: int, has_faults: bool
+        self, world: World, policy: Longrun, store: Store, workers: int, seed: int
     ) -> None:
         self.world = world
         self.policy = policy
@@ -59,7 +59,10 @@ class Cluster:
         self.workers: dict[int, Worker] = {}
         self.serving: list[Worker] = []
         self._routed: list[Worker] = []  # Those that serve, and do not drain.
-        self._has_faults = has_faults
+        # Workers look for left jobs only after a fault, since days of looking would be slow.
+        self._is_calm = True
+        self.ledger.on_stir = partial(self._set_calm, False)
+        self.store.on_calm = partial(self._set_calm, True)
         self._random = Random(f"balancer {seed}")
         self._id_header = f"{policy.header_prefix}job-id".lower().encode()
         self._buckets_of_a_poll = buckets_of(policy, "GET", f"{policy.jobs_path}/{'0' * 32}")
@@ -71,8 +74,7 @@ class Cluster:
         worker = self.workers[number] = Worker(number, process, link)
         self.serving.append(worker)
         self._routed.append(worker)
-        if self._has_faults:  # Only they leave jobs behind, and days of looking would be slow.
-            process.take_up_jobs(partial(self._app.resume, process, number))
+        self._set_looking(worker)
 
     async def drain(self, worker: Worker) -> bool:
         """Stop a worker as a deploy does. False if a crash got there first."""
@@ -101,6 +103,16 @@ class Cluster:
         for exchange, wake in worker.open.items():
             exchange.reply = LOST
             wake()
+
+    def _set_calm(self, is_calm: bool) -> None:
+        if is_calm != self._is_calm:
+            self._is_calm = is_calm
+            for worker in self._routed:
+                self._set_looking(worker)
+
+    def _set_looking(self, worker: Worker) -> None:
+        resume = partial(self._app.resume, worker.process, worker.number)
+        worker.process.take_up_jobs(None if self._is_calm else resume)
 
     def _on_left(self, job: Work) -> None:
         if job.resume_within:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct, field
 
@@ -85,12 +85,14 @@ class Ledger:
     Attributes:
         lease: The policy's, once a worker has opened the store.
         calm_from: When all that the faults so far can make lapse has lapsed.
+        on_stir: Called as that is put off.
         is_crowded: The store may have been over its `budget`, and so dropped things early.
     """
 
     def __init__(self, world: World, workers: int, seed: int, budget: float) -> None:
         self.world = world
         self.lease = self.calm_from = 0.0
+        self.on_stir: Callable[[], None] = lambda: None
         self.is_crowded = False
         self.jobs: dict[str, Work] = {}
         self.outages = [0] * workers
@@ -182,3 +184,4 @@ class Ledger:
 
     def _stir(self) -> None:
         self.calm_from = max(self.calm_from, self.world.now + 2 * self.lease)
+        self.on_stir()

@@ -51,7 +51,7 @@ class SharedStore:
         self.invariants = invariants
         self.watchers: dict[str, list[Wake]] = {}
         self.is_open = False
-        self.none_lapsed_at = -math.inf
+        self.on_calm: Callable[[], None] = lambda: None
         self.resume_within: dict[str, float] = {}  # By kind, as its claims say.
 
     def open(self, terms: Terms) -> None:
@@ -136,12 +136,9 @@ class Link:
         return verdict
 
     async def lapsed(self, runtime: Runtime, most: int, after: str) -> list[Snapshot]:
-        store, runtime = self._store, self._connect()
-        if store.none_lapsed_at > self._ledger.calm_from:  # Saves a real store most of its trips.
-            return []
-        jobs = await store.session.jobs.lapsed(runtime, most, after)
-        if not jobs and not after:
-            store.none_lapsed_at = self._ledger.world.now
+        jobs = await self._store.session.jobs.lapsed(self._connect(), most, after)
+        if not jobs and not after and self._ledger.world.now > self._ledger.calm_from:
+            self._store.on_calm()
         return jobs
 
     async def take_over(self, runtime: Runtime, claim: Claim, attempt: int, *terms: Any) -> bool:

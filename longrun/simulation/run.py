@@ -50,8 +50,7 @@ def simulate(
         raise ConfigError(f"seed must be a whole number, not {seed!r}")
     chosen = scenario if isinstance(scenario, Scenario) else scenario_named(scenario)
     real = MemoryStore(_NO_BUDGET) if store is None else _unused(open_store(store))
-    world = World(_FIRST_MIDNIGHT)
-    cluster = Cluster(world, policy, real, chosen.workers, seed, bool(chosen.faults))
+    cluster = Cluster(World(_FIRST_MIDNIGHT), policy, real, chosen.workers, seed)
     # A filter of its own, which another run's end does not remove.
     logger, quiet = logging.getLogger("longrun"), partial(_is_not_simulated, cluster)
     logger.addFilter(quiet)

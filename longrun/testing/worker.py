@@ -180,9 +180,12 @@ class VirtualWorker(Process):
         await host.engine.release(self, outcome.slots)
         return Answer(answer.status, outcome.amend(answer.headers), answer.body)
 
-    def take_up_jobs(self, handler: Handler) -> None:
-        """From now on look for what other workers leave. `handler` runs each later attempt."""
-        self._host.serve(_Entrance(self, self._host, handler))
+    def take_up_jobs(self, handler: Handler | None) -> None:
+        """Look for what other workers leave, and run it with `handler`. `None` stops looking."""
+        if handler is None:
+            self._host.stop_serving()
+        else:
+            self._host.serve(_Entrance(self, self._host, handler))
 
     async def drain(self) -> None:
         """Shut down as for a deploy. Await it in a task of this worker."""
