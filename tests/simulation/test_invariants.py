@@ -54,8 +54,8 @@ def test_a_store_that_cuts_an_answer_short(broken):
 
 
 def test_one_job_too_many_of_a_kind(broken):
-    def one_more(original, session, runtime, job, max_running, may_start):
-        return original(session, runtime, job, max_running + 1, may_start)
+    def one_more(original, session, runtime, job, max_running, *rest):
+        return original(session, runtime, job, max_running + 1, *rest)
 
     rules = policy(kind={"max_running": 2})
     error = broken(scenario("1/second"), rules, MemoryJobs, "claim", one_more)
