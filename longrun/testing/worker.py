@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longrun.core.caller import Caller
 from longrun.core.checks import seconds
@@ -153,6 +154,7 @@ class VirtualWorker(Process):
         identify = policy.identify if isinstance(policy.identify, SingleAccount) else _Sender()
         own = {"identify": identify, "clock": self.clock, "on_event": None, "secret": "any"}
         routes = [_with_on_end(route, on_end) for route in policy.routes]
+        self._routes = {route.name: route for route in routes}
         self._service = Longrun(store, **{**policy._arguments, **own, "routes": routes})
         self._host = Host(self.serve, self._service)
         self._host.prepare(warn=False)
@@ -172,6 +174,8 @@ class VirtualWorker(Process):
         plan = self._plan(request.method, request.path)
         if plan is None:
             return await request.handler()
+        if plan.route is not None and plan.route.kind.on_end is not None:
+            plan = replace(plan, route=self._routes[plan.route.name])
         request.runtime, request.site = self, host.site
         outcome = await host.flow.handle(request, plan, host.cors, _VirtualJob)
         if isinstance(outcome, Reply):
