@@ -16,9 +16,18 @@ from benchmarks.harness.results import Ratio, Result
 from benchmarks.harness.turns import Row
 
 GROUPS = {
-    "peers": ["decisions", "limited_requests", "keyed_requests", "jobs", "streams"],
+    "peers": ["decisions", "limited_requests", "keyed_requests", "jobs", "steps", "streams"],
     "sockets": ["wrk"],
-    "reach": ["overheads", "marked", "waiting", "memory", "following", "streams", "simulation"],
+    "reach": [
+        "overheads",
+        "marked",
+        "waiting",
+        "memory",
+        "following",
+        "resuming",
+        "streams",
+        "simulation",
+    ],
     "breadth": ["calls", "endpoints", "bodies", "scale", "interfaces", "expiry"],
     "soak": ["levels"],
 }
