@@ -104,7 +104,7 @@ class Run(Struct, eq=False):
     def leave(self) -> None:
         """Its task leads back to it, and a cycle would keep its request and answer alive."""
         self._task = self._work = None
-        if self.ended.is_set:
+        if self.ended.is_set and self.attempt == 1:  # Or a thread may yet ask for a stored step.
             self.journal = None
 
     def note(self, done: object, total: object, label: object, phase: object) -> None:

@@ -65,6 +65,10 @@ class Journal:
         self._sure_until = leased_at + desk.lease
         self._is_stopped_at_step = False
 
+    def has_stored(self, name: str) -> bool:
+        """Whether an earlier attempt took this step."""
+        return name in self._earlier
+
     def recall(self, name: str) -> Record | None:
         """Note the use of a name, and return what an earlier attempt stored under it."""
         if self.run.stop_as is not None:

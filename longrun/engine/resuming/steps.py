@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from longrun.core.errors import ConfigError, JobCancelled
+from longrun.core.job_state import INTERRUPTED
 from longrun.engine.resuming.history import Record
 from longrun.engine.resuming.journal import Journal, result_of
 from longrun.engine.run import CURRENT_RUN
@@ -68,11 +69,17 @@ def _journal_for(name: object, function: object) -> Journal | None:
             f"not a {type(function).__name__}"
         )
     run = CURRENT_RUN.get()
-    if run is None or (run.outcome and not run.stop_as):
-        return None  # What the app does after its answer is never resumed.
-    if run.journal is None and run.claim.resume_within:
+    if run is None:
+        return None
+    journal = run.journal if isinstance(run.journal, Journal) else None
+    if run.outcome and not run.stop_as:
+        if run.claim.resume_within and (run.has_left or run.outcome.state is INTERRUPTED):
+            raise JobCancelled  # Another attempt may take this step.
+        # What the app does after its answer is never resumed, so no new step is stored.
+        return journal if journal and journal.has_stored(name) else None
+    if journal is None and run.claim.resume_within:
         raise JobCancelled  # A thread or a task has outlived its attempt.
-    return run.journal if isinstance(run.journal, Journal) else None
+    return journal
 
 
 def _is_text(name: str) -> bool:
