@@ -1,5 +1,6 @@
 """Several workers on one store: who has a job, and when."""
 
+import asyncio
 import contextvars
 import threading
 
@@ -288,3 +289,17 @@ def test_a_process_with_nothing_to_resume_never_looks_for_work():
     with Jobs("memory://") as jobs:
         jobs.run(Kind("plain"), int)
         assert not engine_of(jobs).scout._looker.scheduled
+
+
+@pytest.mark.parametrize("runtime", ["asyncio"])
+def test_a_job_whose_own_code_always_cancels_its_task_ends(make, work):
+    async def export():
+        work("start")
+        asyncio.current_task().cancel()  # As a watchdog does.
+        await asyncio.sleep(60)
+
+    job = make(Jobs, resume={EXPORT: export}).run(EXPORT, export, wait=0)
+    reader = make(Jobs)
+    eventually(lambda: reader.get(job.id, wait=0).status != "running")
+    assert "3 times in a row" in reader.get(job.id).error
+    assert work.ran["start"] == 3

@@ -64,6 +64,7 @@ class Journal:
         self._idle: Signal | None = None  # While a hand-over waits.
         self._sure_until = leased_at + desk.lease
         self._is_stopped_at_step = False
+        self._counts_as_death = False
 
     def has_stored(self, name: str) -> bool:
         """Whether an earlier attempt took this step."""
@@ -156,6 +157,8 @@ class Journal:
         if self._is_stopped_at_step and run.stop_as is INTERRUPTED:
             outcome, answer = Outcome(INTERRUPTED), None  # Whatever the handler made of the stop.
         if run.has_left or (outcome.state is INTERRUPTED and not answer and self._may_hand_over()):
+            # With no shutdown to blame, the same may befall every attempt.
+            self._counts_as_death |= run.outcome is None and self.desk.roster.is_open
             return None
         shown = answer or (run.stream.feed.head if run.stream else None)
         status = 500 if shown is None else shown.status
@@ -171,7 +174,8 @@ class Journal:
         return outcome
 
     async def hand_over(self, runtime: Runtime) -> None:
-        self._writer.add_sign_of_life()
+        if not self._counts_as_death:
+            self._writer.add_sign_of_life()
         await self.flush(runtime)
         self.run.note_hand_over()
         await self.desk.store.renew(runtime, [self.run.renewal()], 0.0)
