@@ -1,8 +1,10 @@
 """Sends the requests of Django's test client through longrun."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
 from django.db import connections
@@ -10,10 +12,13 @@ from django.http import HttpResponse
 
 from longrun import Longrun, current_job
 from longrun.frameworks.django import FORCED_USER
+from longrun.http.replay import RESUMED
+from longrun.runtime.databases import TEST_TRANSACTIONS
 from longrun.wsgi import LongrunMiddleware
 
 C = TypeVar("C")
-_EXCHANGE = "longrun.test_exchange"
+_EXCHANGE = "longrun.test_exchange"  # In the environ, as a name, which a stored request keeps.
+_exchanges: WeakValueDictionary[str, "_Exchange"] = WeakValueDictionary()
 
 
 def reroute(client: C, longrun: Longrun) -> C:
@@ -38,7 +43,10 @@ def reroute(client: C, longrun: Longrun) -> C:
 class _Exchange:
     """One request of the client's."""
 
-    def __init__(self, environ: dict[str, Any]) -> None:
+    def __init__(self, handler: Any, environ: dict[str, Any]) -> None:
+        environ[_EXCHANGE] = name = os.urandom(8).hex()
+        _exchanges[name] = self
+        self.handler = handler
         self.environ = environ
         self.response: Any = None  # The view's, once it has one.
         self.is_passed = False  # Whether it went to the view as an ordinary request.
@@ -46,13 +54,15 @@ class _Exchange:
         self.connections = [
             it for it in connections.all(initialized_only=True) if it.in_atomic_block
         ]
+        TEST_TRANSACTIONS.update(block for it in self.connections for block in it.atomic_blocks)
 
 
 class _Handler:
     """Stands in for a client's handler, which takes an environ and gives a response."""
 
     def __init__(self, handler: Any, longrun: Longrun) -> None:
-        vars(self).update(_handler=handler, _gate=LongrunMiddleware(_AsWsgi(handler), longrun))
+        # `_sent` keeps each exchange for as long as its job may go on.
+        vars(self).update(_handler=handler, _gate=_Gate(_AsWsgi(handler), longrun), _sent=[])
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._handler, name)
@@ -61,8 +71,9 @@ class _Handler:
         setattr(self._handler, name, value)
 
     def __call__(self, environ: dict[str, Any]) -> Any:
-        exchange, started = _Exchange(environ), []
-        environ |= {_EXCHANGE: exchange, "wsgi.multiprocess": False, "wsgi.multithread": True}
+        exchange, started = _Exchange(self._handler, environ), []
+        self._sent.append(exchange)
+        environ |= {"wsgi.multiprocess": False, "wsgi.multithread": True}
         body = b"".join(self._gate(environ, lambda *start: started.append(start)))
         status, headers = int(started[-1][0][:3]), started[-1][1]
         response = exchange.response  # It has `context_data`, DRF's `data` and the like.
@@ -84,15 +95,28 @@ def _is(response: Any, status: int, body: bytes) -> bool:
     return not response.streaming and (response.status_code, response.content) == (status, body)
 
 
+class _Gate(LongrunMiddleware):
+    """Any client's may take up a job, and then lends `identify` what the first request had."""
+
+    def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        exchange = _exchanges.get(environ.get(_EXCHANGE, ""))
+        if exchange is None or RESUMED not in environ:
+            return super().__call__(environ, start_response)
+        environ[FORCED_USER] = exchange.environ.get(FORCED_USER)
+        with _sharing(exchange.connections):
+            return super().__call__(environ, start_response)
+
+
 class _AsWsgi(WSGIHandler):  # type: ignore[misc]
     def __init__(self, handler: Any) -> None:
         self._handler = handler
 
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-        exchange, is_job = environ[_EXCHANGE], current_job() is not None
-        is_passed = environ is exchange.environ
+        # A job that a live server began has none.
+        exchange = _exchanges.get(environ.get(_EXCHANGE, "")) or _Exchange(self._handler, {})
+        is_job, is_passed = current_job() is not None, environ is exchange.environ
         with _sharing(exchange.connections if is_job else ()):
-            response = self._handler(environ)
+            response = exchange.handler(environ)
             body = [] if is_passed else list(response)
         if is_passed or is_job:  # Or longrun only asks for the CORS headers.
             exchange.response, exchange.is_passed = response, is_passed

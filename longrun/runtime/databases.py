@@ -3,13 +3,18 @@
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 T = TypeVar("T")
+
+TEST_TRANSACTIONS: WeakSet[Any] = WeakSet()  # The `atomic` blocks that a test shares with its jobs.
 
 
 def open_transaction() -> str | None:
     """The name of a database on which the calling thread has a transaction open."""
     for connection in _connections():
+        if connection.atomic_blocks and connection.atomic_blocks[-1] in TEST_TRANSACTIONS:
+            continue
         if connection.in_atomic_block or not connection.autocommit:
             return str(connection.alias)
     return None

@@ -24,7 +24,7 @@ def run(folder, *arguments, settings="tests.native.shop.settings"):
 
 def test_with_djangos_runner(tmp_path):
     code, said = run(tmp_path, "django", "test", "tests.native.shop.cases")
-    assert code == 0 and "Ran 14 tests" in said and "no effect" not in said, said
+    assert code == 0 and "Ran 17 tests" in said and "no effect" not in said, said
     assert not [*tmp_path.iterdir()]
 
 

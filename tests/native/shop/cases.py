@@ -1,17 +1,22 @@
 """For Django's own runner."""
 
+from unittest.mock import patch
+
 import httpx2
 from django.contrib.auth.models import Group, User
+from django.db import connection
 from rest_framework.authtoken.models import Token
 from rest_framework.test import APIClient
 
-from longrun import Kind
+from longrun import ConfigError, Kind
 from longrun.django import LiveServerTestCase, TestCase, get_asgi_application, through_longrun
+from longrun.testing import crash_at
 from tests.native.calls import SOON, WAIT, seen
 from tests.native.shop.wsgi import lr
 from tests.stacks.servers import on_uvicorn
 
 GROUPS = "/admin/auth/group/"
+NOT_ATOMIC = patch.dict(connection.settings_dict, ATOMIC_REQUESTS=False)
 
 
 class Shop(TestCase):
@@ -82,6 +87,17 @@ class Shop(TestCase):
         page = self.client.get(GROUPS)
         assert seen(page) == (False, None) and page.context["cl"].result_count == 1
 
+    def test_a_resumable_view_in_the_tests_transaction(self):
+        with crash_at(lr, "count"):
+            assert self.client.post("/resumable/").json() == "2 after 2"
+        with self.assertRaisesMessage(ConfigError, "inside a transaction"), self.assertLogs():
+            self.client.post("/resumable/", {"atomic": "yes"})
+
+    def test_a_resumable_admin_action(self):
+        with NOT_ATOMIC, crash_at(lr, "count"):
+            answer = self.client.post(GROUPS, {"action": "copy", "_selected_action": self.group.pk})
+        assert answer.text == "2 after 2"
+
     def test_a_views_own_login_holds_on_its_polls(self):
         assert self.client.post("/by-token/").status_code == 401
         self.client.logout()
@@ -119,6 +135,14 @@ class ForcedLogin(TestCase):
         self.client.logout()
         assert self.client.get(poll).status_code == 403
 
+    def test_a_resumed_job_keeps_its_forced_user(self):
+        self.client.post("/resumable/")  # Another client, whose middleware may take the job up.
+        self.client = APIClient()
+        self.client.force_authenticate(User.objects.create_user("bob"))
+        with crash_at(lr, "add"):
+            assert self.client.post("/resumable/").json() == "1 after 2"
+        assert Group.objects.get().name == "bob"
+
 
 class Live(LiveServerTestCase):
     def test_the_live_server_has_longrun(self):
@@ -139,4 +163,6 @@ class Live(LiveServerTestCase):
             answers = [
                 client.post(GROUPS, data={"action": it, **form}) for it in ("export", "count")
             ]
+            with NOT_ATOMIC, crash_at(lr, "count"):
+                assert client.post(GROUPS, data={"action": "copy", **form}).text == "2 after 2"
         assert [(seen(it)[0], it.text) for it in answers] == [(True, "staff"), (False, "1")]

@@ -1,8 +1,11 @@
+from contextlib import nullcontext
+
 from django.conf.urls.i18n import i18n_patterns
 from django.contrib import admin
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.mixins import LoginRequiredMixin
 from django.contrib.auth.models import Group
+from django.db import transaction
 from django.http import HttpResponse, StreamingHttpResponse
 from django.urls import include, path, re_path, register_converter
 from django.urls.converters import IntConverter
@@ -14,7 +17,7 @@ from rest_framework.authentication import BaseAuthentication, TokenAuthenticatio
 from rest_framework.decorators import action, api_view, authentication_classes
 from rest_framework.response import Response
 
-from longrun import Kind, as_job, limited
+from longrun import Kind, as_job, current_job, limited, step
 
 
 class Orders(viewsets.ViewSet):
@@ -31,6 +34,19 @@ class Orders(viewsets.ViewSet):
     @export.mapping.get
     def exports_so_far(self, request, format=None):
         return Response([])
+
+
+def add_group(name):
+    step("add", lambda: Group.objects.create(name=name).pk)
+    return f"{step('count', Group.objects.count)} after {current_job().attempt}"
+
+
+@transaction.non_atomic_requests
+@api_view(["POST"])
+@as_job(Kind("add", resumable=True))
+def resumable(request):
+    with transaction.atomic() if request.data.get("atomic") else nullcontext():
+        return Response(add_group(request.user.username))
 
 
 class Imports(generics.CreateAPIView):
@@ -102,12 +118,16 @@ def by_group(request):
 
 
 class GroupAdmin(admin.ModelAdmin):
-    actions = ("export", "count")
+    actions = ("export", "count", "copy")
 
     @as_job()
     @admin.action(description="Export")
     def export(self, request, groups):
         return HttpResponse(",".join(it.name for it in groups))
+
+    @as_job(Kind("copy", resumable=True))
+    def copy(self, request, groups):
+        return HttpResponse(add_group(request.user.username))
 
     def count(self, request, groups):
         return HttpResponse(len(groups))
@@ -125,6 +145,7 @@ urlpatterns = [
     path("v2/", include((by_path.urls, "v2"))),
     path("imports/", Imports.as_view()),
     path("by-token/", by_token),
+    path("resumable/", resumable),
     path("statement/", Statement.as_view()),
     path("statement/own/", OwnStatement.as_view()),
     path("statement/quick/", QuickStatement.as_view()),
