@@ -141,7 +141,8 @@ class Flow:
     async def resume(self, request: Request, replay: Replay, capture: type[Capture]) -> Reply:
         """A stored request has come back. It meets no limit, but its caller must still be known."""
         run, caller = replay.run, await self._identifier.identify(request, is_for_a_job=True)
-        if caller is None or caller.account != run.claim.account:
+        claim = run.claim
+        if caller is None or caller.account != claim.account or not caller.may_see(claim.owner):
             return unknown_caller(request.identified, self._identifier.challenge).reply()
         replay.arrive(self.stand_in(request, replay, capture))
         # Held as at first, since the middleware further out may lend it a database session.

@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from longrun import (
+    Caller,
     Capacity,
     ConfigError,
     Kind,
@@ -99,6 +100,17 @@ def test_a_repeat_resumes_a_job_that_was_turned_away(serve, app, export, work, b
         assert api.post(key=KEY).json()["error"] == "job_interrupted"
     again = api.post(key=KEY, token=ALICE_2)
     assert (again.status, again.job_id, work.ran["charge"]) == (200, first.job_id, 1)
+
+
+@on_memory
+def test_a_users_job_does_not_go_on_as_another_user_of_the_account(serve, app, export, work):
+    def identify(request):
+        return Caller("acme", user="bob" if work.ran["charge"] else "ann")
+
+    api = serve(EXPORT, secret="s", identify=identify)
+    with crash_at(api.longrun, "last"):
+        assert api.post().status == 500
+    assert (app.runs, work.ran["last"]) == (1, 0)
 
 
 @on_memory
