@@ -128,6 +128,10 @@ class Host:
             self._station = AppStation(self, entrance)
             self.engine.scout.add(self._station)
 
+    @property
+    def is_serving(self) -> bool:
+        return self._entered_by is not None
+
     def stop_serving(self) -> None:
         if self._station is not None:
             self.engine.scout.remove(self._station)

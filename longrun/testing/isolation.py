@@ -19,6 +19,7 @@ def isolated(lr: Longrun) -> Iterator[Longrun]:
     """
     before = check_longrun(lr)._engine
     engine = Engine("memory://", lr._job_settings)
+    serving = {host for host in lr._hosts if host.is_serving}
     lr._use(engine)
     try:
         yield lr
@@ -28,5 +29,8 @@ def isolated(lr: Longrun) -> Iterator[Longrun]:
                 break
             time.sleep(_PAUSE)
         engine.play_dead(lapse=False)
+        for host in set(lr._hosts) - serving:  # Or it would take up the real store's jobs.
+            host.is_ready = False
+            host.stop_serving()
         lr._use(before)
         run_blocking(engine.close(THREADS))

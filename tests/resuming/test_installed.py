@@ -57,3 +57,13 @@ def test_a_marked_handler_goes_on_after_a_crash(make):
                 '{"attempt":2}',
             )
     assert charges == [1, 1]
+
+
+def test_a_request_inside_isolated_makes_no_worker_for_the_real_store():
+    lr, client = on_flask("memory://", marked_export([]))
+    with isolated(lr):
+        client.post("/exports", headers={"Authorization": "Bearer token"})
+    assert not lr._engine.scout.look()
+    client.get("/")
+    assert lr._engine.scout.look()
+    lr.close()
