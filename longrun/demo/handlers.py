@@ -126,11 +126,14 @@ async def export_by_form(request: Request) -> Response:
     account = _account(request)
     try:
         asked = await fields.from_form(request, fields.Export)
-        export = await _ask(request, books.export, account, asked.limit, asked.max_credits)
+        export_id, charged = await _ask(
+            request, books.charge, account, asked.limit, asked.max_credits
+        )
     except ApiError as error:
         return dashboard.back_with(f"Nothing was exported. {error.detail}")
+    export = await _ask(request, books.past_export, account, export_id)
     leads = [it async for it in _paced(export.leads, asked.seconds, "exporting", "Exporting leads")]
-    return dashboard.back_with(f"Exported {len(leads):,} leads for {export.charged:,} credits.")
+    return dashboard.back_with(f"Exported {len(leads):,} leads for {charged:,} credits.")
 
 
 async def download(request: Request) -> Response:
