@@ -53,7 +53,8 @@ class Labeller:
             # Comments lose their blank line, of which some clients would make an event.
             if is_event(block):
                 may_have_id = text.startswith(b"id") or b"\nid" in text or b"\rid" in text
-                if may_have_id and not self._names_all and id_of(block):
+                own_id = id_of(block) if may_have_id and not self._names_all else b""
+                if own_id and not place_of(own_id):  # Another service's would name the wrong job.
                     text += block[-1]
                 else:
                     if may_have_id:

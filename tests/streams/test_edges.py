@@ -1,0 +1,14 @@
+"""Rare turns, in which a stream might lose an event, repeat one or pass for whole."""
+
+from longrun.http.event_ids import Labeller, error_event
+from tests.http.harness import KEY, on_memory
+from tests.streams.test_rules import A, C
+
+pytestmark = on_memory
+
+
+def test_the_ids_of_another_longrun_service_are_replaced(here, there, script):
+    first, upstream = here.open(key=KEY), "0" * 32
+    script.send(Labeller(upstream, names_all=False).label(A), error_event(upstream, b"b"), C, None)
+    rests = [there.open(key=KEY, after=it.id).ended().data for it in first.ended().events(3)]
+    assert rests == [["b", "c"], ["c"], []]
