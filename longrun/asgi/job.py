@@ -143,6 +143,8 @@ class AsgiJob(Capture, eq=False):
                 # has cancelled.
                 await run.runtime.let_others_run()
                 await anyio.lowlevel.checkpoint_if_cancelled()
+                if not piece:
+                    self.stream.heed_a_stop()
             await self.finish(run, piece)
             # The waiting request sends the answer before the app's background work begins.
             await run.runtime.let_others_run()

@@ -22,8 +22,12 @@ class StreamWriter:
         self._run.stop(INTERRUPTED)
         self._was_stopped = True
 
-    async def write(self, piece: bytes) -> None:
+    def heed_a_stop(self) -> None:
+        """At each piece, and at a bare end: a handler may catch a stop, and end early."""
         self._was_stopped = self._was_stopped or self._run.heeds_a_stop()
+
+    async def write(self, piece: bytes) -> None:
+        self.heed_a_stop()
         await self._publisher.add(self._checked(piece))
 
     def finish(self, last: bytes) -> Answer:

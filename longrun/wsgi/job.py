@@ -52,6 +52,8 @@ class WsgiJob(Capture, eq=False):
             for piece in body:
                 write(piece)
             if not self.is_whole:
+                if self.stream is not None:
+                    self.stream.heed_a_stop()
                 await self.finish(run)
         finally:
             if hasattr(body, "close"):
