@@ -12,6 +12,8 @@ Header = tuple[bytes, bytes]
 
 # A larger body is never whole in memory: it moves in pieces of this size.
 PIECE_BYTES = 1 << 20
+# An answer that grows begins with this piece of `Blob.ANSWER`: its status and headers.
+HEAD_PIECE = 1 << 31
 
 
 class Blob(IntEnum):

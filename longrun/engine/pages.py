@@ -9,7 +9,7 @@ the slots, so what they can see always ends where one of the job's own pieces do
 from collections.abc import Awaitable, Callable, Sequence
 
 from longrun.core.claim import Claim
-from longrun.core.outcome import PIECE_BYTES, Answer, Blob
+from longrun.core.outcome import HEAD_PIECE, PIECE_BYTES, Answer, Blob
 from longrun.engine.feed import Feed
 from longrun.runtime.base import Runtime
 from longrun.stores.answers import pack_answer, unpack_answer
@@ -17,15 +17,14 @@ from longrun.stores.protocol import JobSteps
 
 Append = Callable[[int, Sequence[bytes]], Awaitable[None]]
 
-_HEAD = 1 << 31  # The answer's status and headers. The slots follow.
-_FIRST_SLOT = _HEAD + 1
+_FIRST_SLOT = HEAD_PIECE + 1
 _NAME_BYTES = 4
 _PAGES_PER_TRIP = 2
 _FEW_SLOTS, _MANY_SLOTS = 8, 512
 
 
 async def read_head(store: JobSteps, runtime: Runtime, claim: Claim) -> Answer | None:
-    for head in await store.read_blob(runtime, claim, Blob.ANSWER, _HEAD, 1):
+    for head in await store.read_blob(runtime, claim, Blob.ANSWER, HEAD_PIECE, 1):
         return unpack_answer(head)
     return None
 
@@ -57,7 +56,7 @@ class PageWriter:
         if self._aim == self.size:
             self._aim = feed.size
         if not self.has_head:
-            await append(_HEAD, [pack_answer(feed.head)])
+            await append(HEAD_PIECE, [pack_answer(feed.head)])
             self.has_head = True
         if self._aim == self.size:
             return

@@ -12,6 +12,7 @@ class Entry(StoredJob, eq=False, gc=False):
     """A job, with what only the memory store keeps of it."""
 
     weight: int = 0  # What its answer counts for in the budget.
+    grown: int = 0  # And what its stream does, until it has an answer.
     due: int | None = None  # The second in which the sweep next looks at it.
     pieces: dict[int, bytes] | None = None  # Of all its blobs.
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from longrun.core.claim import is_within_fair_share
 from longrun.core.outcome import Answer
-from longrun.stores.memory.account import Account
+from longrun.stores.memory.account import Account, Entry
 
 # What CPython spends on each, with their entries in every index.
 RECORD_BYTES = 800
@@ -62,6 +62,7 @@ class Budget:
         self.size = size
         self.used = 0
         self.pinned = 0  # The part of `used` that never goes early: keys and running jobs.
+        self.growing = 0  # The part that streams hold, which cannot go early either.
         self.by_answers = Ranking(lambda account: account.answer_bytes)
         self.by_keyless = Ranking(lambda account: len(account.keyless))
 
@@ -79,6 +80,11 @@ class Budget:
         weight = account.pinned_bytes if is_last else RECORD_BYTES
         account.pinned_bytes -= weight
         self.pinned -= weight
+
+    def charge_stream(self, job: Entry, weight: int) -> None:
+        job.grown += weight
+        self.growing += weight
+        self.used += weight
 
     def charge_answer(self, account: Account, weight: int) -> None:
         account.answer_bytes += weight

@@ -7,7 +7,7 @@ from itertools import takewhile
 from longrun.core.claim import STARTED, WITHDRAWN_FOR, Admission, Claim
 from longrun.core.errors import ResultTooLarge
 from longrun.core.job_state import EXPIRED, INTERRUPTED, RUNNING
-from longrun.core.outcome import Blob, Outcome
+from longrun.core.outcome import HEAD_PIECE, Blob, Outcome
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.runtime.base import Runtime
 from longrun.runtime.chore import Chore
@@ -133,10 +133,14 @@ class MemoryJobs:
             if job is None:
                 return Verdict.UNKNOWN
             if job.takes(blob, attempt):
-                if sum(map(len, pieces)) > self._budget:
+                size = sum(map(len, pieces))
+                if size > self._budget:
                     raise ResultTooLarge
-                job.pieces = job.pieces or {}
-                job.pieces.update(enumerate(pieces, piece_number(blob, offset)))
+                new = dict(enumerate(pieces, piece_number(blob, offset)))
+                held = job.pieces = job.pieces or {}
+                if blob is Blob.ANSWER and (job.grown or offset == HEAD_PIECE):
+                    self._table.grow(job, size - sum(len(held.get(it, b"")) for it in new))
+                held.update(new)
             verdict = job.verdict_on(attempt)
         self._watchers.wake(claim.id)
         return verdict

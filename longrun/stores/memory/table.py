@@ -77,6 +77,7 @@ class JobTable:
             raise ResultTooLarge
         if job.pieces is not None:
             job.erase(outcome.erases())
+            budget.charge_stream(job, -job.grown)
         if job.state is not RUNNING:
             self._drop_answer(account, job)
         self.end(job, outcome.state, now)
@@ -97,6 +98,14 @@ class JobTable:
                 self._expire(account, account.jobs[surplus])
                 evicted += 1
         return evicted + self._shed(job) if budget.used > budget.size else evicted
+
+    def grow(self, job: Entry, weight: int) -> None:
+        """Make room for more of a job's stream."""
+        budget = self._budget
+        if weight > max(0, budget.size - budget.pinned - budget.growing):
+            raise ResultTooLarge
+        budget.charge_stream(job, weight)
+        self._shed(job)
 
     def reopen(self, job: Entry, max_running: int, now: float, lease_now: float) -> bool:
         claim, account, progress = job.claim, self.accounts[job.claim.account], job.progress
@@ -210,6 +219,8 @@ class JobTable:
 
     def _expire(self, account: Account, job: Entry) -> None:
         self._drop_answer(account, job)
+        if job.grown:
+            self._budget.charge_stream(job, -job.grown)
         job.state, job.pieces = EXPIRED, None
         account.unended.pop(job.claim.id, None)
         if not job.claim.key:
