@@ -4,7 +4,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from longrun.core.errors import AnswerGone, StoreUnavailable, StreamCut
-from longrun.core.job_state import EXPIRED, RUNNING
+from longrun.core.job_state import EXPIRED, INTERRUPTED, RUNNING
+from longrun.core.outcome import PIECE_BYTES
 from longrun.core.stored_job import Snapshot
 from longrun.engine.bodies import download
 from longrun.engine.outages import OutageLog
@@ -69,6 +70,9 @@ class Tail:
             piece = await download(self._session.jobs, self._runtime, self.job, self._offset)
             self._offset += len(piece)
             yield piece
+        is_erased = self.job.answer is None and self.job.state is not INTERRUPTED
+        if is_erased and self._offset and not self._offset % PIECE_BYTES:
+            raise StreamCut(f"Job {job.claim.id} lost its answer, perhaps within an event.")
 
     async def _from_here(self, run: Run, stream: Publisher) -> AsyncGenerator[bytes, None]:
         runtime, timers, feed = self._runtime, self._timers, stream.feed
@@ -110,6 +114,8 @@ class Tail:
                     job = await self._waiter.read(runtime, claim.account, claim.id)
                     if job is None or job.state is EXPIRED:
                         raise AnswerGone(f"The answer of job {claim.id} is no longer kept.")
+                    if job.started_at != self.job.started_at:  # Lost, and now in other slots.
+                        pages = PageReader(self._session.jobs, runtime, claim, self._offset)
                     self.job, self.outage = job, None
                     pages.has_caught_up = job.answer is not None
                     look_again = self._waiter.after_the_lease_of(job)

@@ -104,9 +104,11 @@ class Worker:
         self._call = call
 
     def open(self, target="POST /chat", *, token=ALICE, key=None, after=None, native=(), **others):
+        stalls = others.pop("stalls", False)  # From its first bytes on.
         headers = {"authorization": f"Bearer {token}", "idempotency-key": key, **others}
         headers = {name: it for name, it in (headers | {"last-event-id": after}).items() if it}
         reading = Reading()
+        reading.is_stalled = stalls
         self._call(reading, *target.split(), headers, dict(native))
         return reading
 
@@ -134,7 +136,7 @@ def on_wsgi(script, longrun):
                     if reading.has_left:
                         break
                     reading.body += piece
-                    eventually(lambda: not reading.is_stalled, 60)
+                    eventually(lambda: not (reading.is_stalled and reading.body), 60)
 
     try:
         yield Worker(
