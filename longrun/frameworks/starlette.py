@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
+import anyio.lowlevel
 from starlette.applications import Starlette
 from starlette.endpoints import HTTPEndpoint
 from starlette.middleware.cors import ALL_METHODS, CORSMiddleware
@@ -26,6 +27,7 @@ from longrun.frameworks.routed import (
     without_partials,
 )
 from longrun.http.framework import AppRoute
+from longrun.http.stream_types import is_stream_type
 
 T = TypeVar("T")
 APPS = (Starlette, Router)
@@ -54,15 +56,29 @@ class InnerEnd:
         if PROBE in scope:
             await scope.pop(PROBE)(scope, receive, send)
         elif _ENDED_BY in scope:
-            await self.app(scope, receive, partial(_noting_the_end, scope, send))
+            await self.app(scope, receive, _noting_the_end(scope, send))
         else:
             await self.app(scope, receive, send)
 
 
-async def _noting_the_end(scope: Any, send: Any, message: Any) -> None:
-    if message["type"] == "http.response.body" and not message.get("more_body"):
-        scope[_ENDED_BY].append(scope.get("endpoint"))
-    await send(message)
+def _noting_the_end(scope: Any, send: Any) -> Any:
+    headers: Any = ()
+
+    async def note_and_send(message: Any) -> None:
+        nonlocal headers
+        if message["type"] == "http.response.start":
+            headers = message.get("headers", ())
+        elif message["type"] == "http.response.body" and not message.get("more_body"):
+            if not message.get("body") and any(
+                name == b"content-type" and is_stream_type(value) for name, value in headers
+            ):
+                # FastAPI ends a stream whose generator has raised, in a task that this cancels.
+                await anyio.lowlevel.checkpoint()
+                await anyio.lowlevel.checkpoint_if_cancelled()
+            scope[_ENDED_BY].append(scope.get("endpoint"))
+        await send(message)
+
+    return note_and_send
 
 
 class Adapter(Routed):
