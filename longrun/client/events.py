@@ -26,14 +26,14 @@ class Event:
 
 
 class EventReader:
-    def __init__(self) -> None:
+    def __init__(self, last_id: bytes = b"") -> None:
         self.has_broken = False
         self._splitter = Splitter()
         self._passed_over = b""
         self._count = self._to_skip = 0
-        self._last_id = b""
+        self._last_id = last_id
         # A server goes on after an id's first use, and a handler may use one again.
-        self._first_uses = {b"": 0}
+        self._first_uses = {last_id: 0}
 
     def headers_to_go_on(self) -> dict[bytes, bytes]:
         return {b"last-event-id": self._last_id} if self._last_id else {}

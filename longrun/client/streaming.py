@@ -10,6 +10,7 @@ from longrun.client.call import Call
 from longrun.client.errors import BadAnswer, NoStream
 from longrun.client.events import Event, EventReader, LineReader
 from longrun.client.settings import CallOptions
+from longrun.http.event_ids import place_of
 from longrun.http.stream_types import EVENTS, STREAM_TYPES
 
 _ACCEPT = b", ".join([*sorted(STREAM_TYPES), b"*/*"])
@@ -25,9 +26,14 @@ class StreamCall(Call):
         self._poll_headers = {b"accept": _ACCEPT}
         request = self._first_request(method, path, options)
         response = await self._send(request, path, options)
+        after = request.headers.get("last-event-id", "").encode(request.headers.encoding)
+        if after and _is_past_a_whole_stream(response):
+            place = place_of(after)
+            if place is None or place.offset is not None:  # Not a broken stream's last event.
+                return
         if not (kind := answers.stream_type(response)):
             raise self._no_stream(response)
-        reader = EventReader() if kind == EVENTS else LineReader()
+        reader = EventReader(after) if kind == EVENTS else LineReader()
         while True:
             self._failures, has_moved, cut = 0, False, None
             try:
@@ -61,10 +67,7 @@ class StreamCall(Call):
             else:  # A stored answer, which the key fetches again.
                 request.headers.update(reader.headers_to_go_on())
                 response = await self._send(request, path, options)
-            if response.status_code in _NOTHING_IS_LEFT and answers.job_status(response) in (
-                "completed",
-                "",
-            ):
+            if _is_past_a_whole_stream(response):
                 break
             if not answers.stream_type(response):
                 raise self._no_stream(response)
@@ -85,3 +88,8 @@ class StreamCall(Call):
         error = self._error(NoStream, f"The answer is {why}.")
         error.response = response
         return error
+
+
+def _is_past_a_whole_stream(response: Response) -> bool:
+    status = answers.job_status(response)
+    return response.status_code in _NOTHING_IS_LEFT and status in ("completed", "")
