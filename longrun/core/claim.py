@@ -5,6 +5,7 @@ from enum import Enum
 
 from msgspec import Struct
 
+_SAME_REQUEST = 32  # How much of `Claim.sameness` stands for all but the headers.
 _JOB_ID = re.compile("[0-9a-f]{32}")
 
 # A copy of a claim may be on its way for as long as TCP keeps trying.
@@ -36,6 +37,11 @@ class Claim(Struct, frozen=True, gc=False):
         if earlier.sameness:
             return self.sameness == earlier.sameness
         return self.fingerprint == earlier.fingerprint
+
+    def asks_for_other_than(self, earlier: "Claim") -> bool:
+        """Whether the two are known to differ in more than their tenant's or caller's headers."""
+        own, its = self.sameness[:_SAME_REQUEST], earlier.sameness[:_SAME_REQUEST]
+        return bool(own and its) and own != its
 
     def joins(self, running: "Claim") -> bool:
         """Whether this request, which has a `twin` and no key, takes a running job for its own."""

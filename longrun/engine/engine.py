@@ -52,7 +52,6 @@ logger = logging.getLogger("longrun")
 
 _RETRY_WHEN_ACCOUNT_FULL = 30
 _RETRY_WHEN_SERVER_BUSY = 10
-_SAME_REQUEST = 32  # How much of `Claim.sameness` stands for all but the headers.
 
 
 class Engine:
@@ -315,7 +314,7 @@ class Engine:
             self.emit(Refused("key_reused", claim.kind))
         cure = (
             "Only a header or a cookie differs: one that picks a tenant, or names the caller."
-            if claim.sameness[:_SAME_REQUEST] == first.sameness[:_SAME_REQUEST]
+            if first.sameness and not claim.asks_for_other_than(first)
             else "To get that request's answer, send it again with the same arguments: over HTTP "
             "that is the same host, path, query, body, and headers such as Accept."
         )

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
 from flask import Flask
+from flask.sessions import SecureCookieSessionInterface
+from itsdangerous import BadData
 from werkzeug.exceptions import HTTPException
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
@@ -23,6 +26,7 @@ from longrun.frameworks.routed import (
 )
 from longrun.http.forms import key_field
 from longrun.http.framework import AppRoute
+from longrun.http.header_roles import cookies_in
 
 APPS = (Flask,)
 _EXAMPLES = {"int": "1", "float": "1.0", "uuid": "00000000-0000-0000-0000-000000000000"}
@@ -96,6 +100,20 @@ class Adapter(Routed):
 
     def session_cookie(self) -> str:
         return self._app.session_interface.get_cookie_name(self._app)
+
+    def steady_cookies(self, header: bytes) -> bytes:
+        """Every answer signs a permanent session anew, with the time."""
+        sessions, signed = (
+            self._app.session_interface,
+            cookies_in(header).get(self.session_cookie().encode()),
+        )
+        if signed and isinstance(sessions, SecureCookieSessionInterface):
+            signer = sessions.get_signing_serializer(self._app)
+            with suppress(BadData):
+                if signer and signer.loads(signed).get("_permanent"):
+                    # No client can send a line break, so none can forge this form.
+                    return header.replace(signed, signed.rsplit(b".", 2)[0] + b"\nsigned")
+        return header
 
     def login_url(self, mount: str, then: str) -> str | None:
         """Flask-Login's `login_view`, which is an endpoint or a URL."""

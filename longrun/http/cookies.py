@@ -103,7 +103,7 @@ def _what_names_the_caller(request: Request) -> tuple[list[bytes], list[bytes]]:
 
 
 def _seal_of(request: Request, headers: Sequence[bytes], cookies: Sequence[bytes]) -> Seal:
-    sent = cookies_in(request.header(b"cookie"))
+    sent = cookies_in(request.site.framework.steady_cookies(request.header(b"cookie") or b""))
     presented = ([*map(request.header, headers)], [*map(sent.get, cookies)])
     return Seal([msgpack.encode(presented)])
 

@@ -101,6 +101,10 @@ class Framework:
         """The name of the cookie that holds its session."""
         return None
 
+    def steady_cookies(self, header: bytes) -> bytes:
+        """A `Cookie` header, less what changes when a session that is the same is signed anew."""
+        return header
+
     def login_url(self, mount: str, then: str) -> str | None:
         """Its login page, with `then` as the URL to go on to."""
         return None

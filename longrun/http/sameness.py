@@ -47,6 +47,8 @@ def digests_of(request: Request, caller: Caller, route: Route, body: Body) -> tu
         sameness = fingerprint_of(_pack((*head, in_order)))
 
     roles, cookie = roles_of(tuple(headers)), header(b"cookie")
+    if cookie:
+        cookie = request.site.framework.steady_cookies(cookie)
     # Without a credential, the app may have a login of which longrun was not told.
     names = roles.tenant if caller.owner else roles.tenant_or_caller
     cookies = lasting_cookies(cookie, of_the_caller=True) if cookie and not caller.owner else []
