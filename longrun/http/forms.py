@@ -23,6 +23,7 @@ from longrun.http.sameness import LARGEST_PARSED_BODY, digests_of
 
 _FIELD = b"idempotency_key"
 _CSRF_TOKEN = re.compile(rb"[cx]srf", re.IGNORECASE)
+_FORM_TYPES = (b"application/x-www-form-urlencoded", b"multipart/form-data")
 _MOST_FIELDS = 100_000
 _NO_KEY = "This route needs an Idempotency-Key header, or a form field named idempotency_key."
 
@@ -49,7 +50,7 @@ key_field = _KeyField()
 def may_be_a_form(request: Request) -> bool:
     if request.method in ("GET", "HEAD"):
         return _FIELD in request.raw_query()
-    return b"form" in (request.header(b"content-type") or b"").lower()
+    return (request.header(b"content-type") or b"").lower().startswith(_FORM_TYPES)
 
 
 def key_and_digests(

@@ -58,3 +58,11 @@ def test_the_field_satisfies_require_key_and_must_be_a_key(serve, app):
     assert program.submit(amount=5).error == (400, "invalid_idempotency_key")
     assert program.submit(idempotency_key="two words").error == (400, "invalid_idempotency_key")
     assert (program.submit(idempotency_key="k").status, app.runs) == (200, 1)
+
+
+@pytest.mark.parametrize("kind", ["application/vnd.platform+json", "text/csv; format=excel"])
+def test_a_type_that_only_mentions_a_form_still_needs_its_header(serve, app, kind):
+    routes = [Route("POST /exports", require_key=True)]
+    program = Browser(serve(identify=single_account(), routes=routes), {})
+    sent = program.request("POST", "/exports?idempotency_key=k", {"Content-Type": kind}, body=b"1")
+    assert (sent.status, app.runs) == (400, 0)
