@@ -16,7 +16,7 @@ from longrun.core.idempotency import fingerprint_of, key_of_user, parse_key
 from longrun.core.outcome import Body
 from longrun.core.patterns import split_path
 from longrun.http.header_roles import roles_of
-from longrun.http.multipart import fields_of
+from longrun.http.multipart import fields_of, mentions
 from longrun.http.request import Request
 from longrun.http.routes import Route
 from longrun.http.sameness import LARGEST_PARSED_BODY, digests_of
@@ -69,6 +69,8 @@ def key_and_digests(
             return key_of_user(caller.owner, key) if caller.user else key, (values, values, "")
         if route.require_key:
             raise InvalidKey(_NO_KEY)
+    if not key and not caller.owner:
+        return "", ("", "", "")  # Nothing can ever repeat this request.
     return key, digests_of(request, caller, route, body)
 
 
@@ -78,7 +80,8 @@ def _fields(request: Request, body: Body) -> Iterator[tuple[bytes, bytes, bytes]
     content_type = request.header(b"content-type") or b""
     media_type = content_type.partition(b";")[0].strip().lower()
     if media_type == b"multipart/form-data":
-        yield from fields_of(content_type, body)
+        if _FIELD in request.raw_query() or mentions(body, _FIELD):
+            yield from fields_of(content_type, body)
     elif media_type == b"application/x-www-form-urlencoded" and len(body) <= LARGEST_PARSED_BODY:
         if _FIELD in (text := body[:]) or _FIELD in request.raw_query():
             yield from _encoded_fields(text, b"in the body")

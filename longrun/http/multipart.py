@@ -45,6 +45,12 @@ def fields_of(content_type: bytes, body: Body) -> Iterator[tuple[bytes, bytes, b
         yield _name_of(head), head.partition(b"\r\n\r\n")[2], digest.digest()
 
 
+def mentions(body: Body, text: bytes) -> bool:
+    """Much quicker than reading its fields."""
+    starts = range(0, len(body), PIECE_BYTES)
+    return any(text in body[at : at + PIECE_BYTES + len(text) - 1] for at in starts)
+
+
 def _delimiter_of(content_type: bytes) -> bytes:
     boundary = _BOUNDARY.search(content_type)
     return b"\r\n--" + (boundary[1] or boundary[2]) if boundary else b""
