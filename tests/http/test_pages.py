@@ -179,6 +179,32 @@ def test_without_logins_the_url_is_not_enough(visit, app):
     assert browser.get(url).status == 404
 
 
+def test_without_logins_another_cookie_does_not_hide_a_logout(visit):
+    browser = visit(identify=single_account())
+    browser.cookies["theme"] = "dark"
+    url = browser.start()
+    browser.cookies["sessionid"] = "renewed"
+    assert browser.get(url).status == 200
+    del browser.cookies["sessionid"]
+    assert browser.get(url).status == 404
+
+
+def test_htmx_does_not_learn_how_a_job_ended_after_a_logout(visit, app):
+    sessions = Sessions(ann="ann", phone="ann")
+    app.reply, browser = Reply(500, b"", []), visit(identify=sessions)
+    url = browser.start()
+    del sessions["ann"]
+    at_the_end(Browser(browser.api, sessionid="phone"), app, url)
+    assert b"Please sign in" in browser.get(f"{url}-wait", headers=HTMX).body
+
+
+def test_a_made_up_id_stays_one_value_in_the_refresh(visit):
+    browser = visit(limits=[Limit("1/hour")], page=lambda page: page.state)
+    url = "/exports?longrun_job=a%0D%0Ab%26c"
+    browser.get(url)
+    assert browser.get(url).header("Refresh") == f"2; url={url}"
+
+
 def test_an_app_may_supply_the_page(visit, app, caplog):
     def page(page):
         if page.status == 404:

@@ -1,17 +1,19 @@
 """Where callers have no credential, a page's URL only names a cookie, which has the job's id."""
 
 import math
+from collections.abc import Iterable
 
 from longrun.core.caller import digest
 from longrun.core.outcome import Header
 from longrun.core.stored_job import Snapshot
 from longrun.http.cookies import replaces_session, session_cookies
+from longrun.http.header_roles import cookies_in
 from longrun.http.pages.urls import own_path
 from longrun.http.redirects import is_secure
 from longrun.http.request import Request
 
 _LONGEST_JOB = 86400
-_HAD_SESSION = ".s"
+_MOST_MARKS = 8
 
 
 def token_of(job: Snapshot) -> str:
@@ -22,21 +24,25 @@ def token_of(job: Snapshot) -> str:
 def pass_for(request: Request, job: Snapshot) -> list[Header]:
     if job.claim.owner:
         return []
-    value = job.claim.id + (_HAD_SESSION if session_cookies(request) else "")
+    value = ".".join([job.claim.id, *_marks(session_cookies(request))[:_MOST_MARKS]])
     cookie = f"{_name(token_of(job))}={value}; Path={own_path(request).partition(';')[0]}"
     cookie += f"; Max-Age={math.ceil(job.claim.keep) + _LONGEST_JOB}; HttpOnly; SameSite=Lax"
     return [(b"set-cookie", (cookie + ("; Secure" if is_secure(request) else "")).encode())]
 
 
 def job_id_for(request: Request, token: str) -> str:
-    return request.cookies.get(_name(token), token).removesuffix(_HAD_SESSION)
+    return request.cookies.get(_name(token), token).partition(".")[0]
 
 
 def admits(request: Request, token: str, job: Snapshot) -> bool:
     """The app may have a login that longrun was not told of. A logout removes its cookie."""
-    had_session = request.cookies.get(_name(token), "").endswith(_HAD_SESSION)
-    has_left = had_session and not session_cookies(request) and not replaces_session(job.answer)
-    return token == token_of(job) and not has_left
+    had = set(request.cookies.get(_name(token), "").split(".")[1:])
+    has_lost_all = had and had.isdisjoint(_marks(cookies_in(request.header(b"cookie"))))
+    return token == token_of(job) and (not has_lost_all or replaces_session(job.answer))
+
+
+def _marks(cookie_names: Iterable[bytes]) -> list[str]:
+    return [digest(it.decode("latin-1"))[:4] for it in cookie_names]
 
 
 def _name(token: str) -> str:

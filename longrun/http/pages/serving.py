@@ -7,6 +7,7 @@ from longrun.core.job_state import RUNNING
 from longrun.core.stored_job import Snapshot
 from longrun.core.token_bucket import Rate
 from longrun.engine.engine import Engine
+from longrun.http.cookies import replaces_session
 from longrun.http.cors import is_cross_origin
 from longrun.http.following import Follower
 from longrun.http.identity import Identifier
@@ -74,6 +75,8 @@ class Pages:
             if job is None:
                 raise job_not_found()
         if request.caller is None:
+            if job.state is not RUNNING and not replaces_session(job.answer):
+                raise self._old_sessions.refusal(request)
             job = replace(job, progress=b"")
 
         if step is Step.STATUS:

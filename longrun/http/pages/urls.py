@@ -32,7 +32,7 @@ class PageUrl(NamedTuple):
     back: str | None
 
     def to(self, step: Step = Step.SHOW) -> str:
-        url = f"{self.base}{'&' if '?' in self.base else '?'}longrun_job={self.token}"
+        url = f"{self.base}{'&' if '?' in self.base else '?'}longrun_job={quote(self.token)}"
         url += f"-{step}" if step else ""
         return f"{url}&longrun_back={quote(self.back)}" if self.back else url
 
