@@ -62,7 +62,7 @@ class Streams:
         body = self._body(request, job, offset, kind == EVENTS, is_starter)
         stored, cookies = split_off_cookies(job.claim, head.headers)
         reply = Reply(head.status, [*(first_headers or stored), id_header], body, head.reason)
-        reply.sealed = cookies
+        reply.sealed = None if after else cookies  # Whoever has had an event has had the headers.
         reply.set_header(b"x-accel-buffering", b"no")
         reply.set_header(b"content-location", self._replies.url_of(request, job).encode())
         if after or job.state is not RUNNING:

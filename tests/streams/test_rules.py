@@ -115,6 +115,14 @@ def test_a_reader_that_is_ahead_of_the_store_resumes_elsewhere(here, there, scri
     ]
 
 
+def test_a_reconnect_to_a_running_stream_does_not_set_its_cookies_again(here, script):
+    script.headers = [("content-type", SSE), ("set-cookie", "flash=saved")]
+    first = here.open(key=KEY)
+    script.send(A)
+    back = here.open(key=KEY, after=first.events(1)[0].id).begun()
+    assert (first.header("set-cookie"), back.header("set-cookie")) == ("flash=saved", None)
+
+
 def test_those_who_come_before_the_stream_begins_get_it(here, there, script):
     script.may_begin.clear()
     accepted = here.open(key=KEY, prefer="respond-async").ended()
