@@ -47,6 +47,7 @@ def simulate(
 ) -> None:
     """Play a scenario on virtual time, and check longrun's promises at every step."""
     from longrun import simulation
+    from longrun.demo.policy import API_ROUTES
     from longrun.demo.policy import policy as demo_policy
 
     if scenario is None:
@@ -59,7 +60,9 @@ def simulate(
         chosen = (
             find(scenario, simulation.Scenario) if is_own else simulation.scenario_named(scenario)
         )
-        rules = demo_policy("memory://") if policy is None else find(policy, Longrun)
+        rules = (
+            demo_policy("memory://", routes=API_ROUTES) if policy is None else find(policy, Longrun)
+        )
         if plot is not None:
             simulation.check_plot_file(plot)
         report = _play(chosen.scaled(load), rules, seed, store)

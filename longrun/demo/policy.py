@@ -22,18 +22,20 @@ SEE_LAST_SENT = "lastSent in GET /api/v1/email-schedules shows whether it was se
 window = partial(Limit, refill="window")
 export = partial(Route, frees_key=lambda answer: answer.status == 402, expired_message=SEE_HISTORY)
 
-ROUTES = [
+API_ROUTES = [
     export(EXPORT, Kind("api_leads_export", max_running=3, resumable=True)),
     Route(TRIGGER, Kind("api_schedule_trigger", max_running=5, keep=24 * 3600),
           expired_message=SEE_LAST_SENT),
     Route(SUGGEST, Kind("api_suggest_categories", max_running=3)),
-    Route("GET /dashboard/suggestions", Kind("dashboard_suggestions", max_running=3)),
     Route(REFRESH, Kind("api_history_refresh", max_running=2)),
     export(REFRESH_AND_EXPORT, Kind("api_history_refresh_and_export", max_running=2)),
     export(RE_EXPORT, Kind("api_history_re_export", max_running=2)),
+]  # fmt: skip
+PAGE_ROUTES = [
+    Route("GET /dashboard/suggestions", Kind("dashboard_suggestions", max_running=3)),
     Route("POST /dashboard/export", Kind("dashboard_export", max_running=3)),
     Route("GET /dashboard/leads.csv", Kind("dashboard_download", max_running=3, cancellable=True)),
-]  # fmt: skip
+]
 LIMITS: list[Limit | Capacity] = [
     window("600/minute", name="general", on="/api/v1/*", exempt=PURCHASE),
     window("5/minute", name="export", on=[EXPORT, REFRESH_AND_EXPORT, RE_EXPORT]),
@@ -50,6 +52,6 @@ def policy(store: str | Store, **settings: Any) -> Longrun:
     """The demo's `Longrun`. `settings`, such as `clock` or `wait`, go before its own."""
     own: dict[str, Any] = {"jobs_path": "/api/v1/jobs", "header_prefix": "X-SMBSB-"}
     own |= {"evict": "oldest", "key_pattern": "[A-Za-z0-9_-]{8,64}"}
-    own |= {"identify": identify, "routes": ROUTES, "limits": LIMITS}
+    own |= {"identify": identify, "routes": [*API_ROUTES, *PAGE_ROUTES], "limits": LIMITS}
     own |= {"secret": "as public as the credentials"}  # A real one comes from the environment.
     return Longrun(store, **own | settings)

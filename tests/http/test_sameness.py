@@ -32,7 +32,7 @@ def test_keyless_requests_that_differ_in_a_header_or_a_cookie_get_their_own_answ
         *({name: value} for name in ("X-Shop", "X-Unheard-Of") for value in "12"),
         *({"Accept-Language": it} for it in ("de", "fr")),
         *({"Cookie": it} for it in ("cart=1", "cart=2")),
-        {"HX-Request": "true"},
+        {"HX-Target": "cart"},
     ]
     app.hold()
     job_ids = [api.start(headers=it) for it in variants]

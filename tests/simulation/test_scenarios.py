@@ -2,12 +2,12 @@
 
 import pytest
 
-from longrun.demo.policy import policy
+from longrun.demo.policy import API_ROUTES, policy
 from longrun.simulation import SCENARIOS, simulate
 
 
 def play(name, load=1, seed=0):
-    return simulate(SCENARIOS[name].scaled(load), policy("memory://"), seed=seed)
+    return simulate(SCENARIOS[name].scaled(load), policy("memory://", routes=API_ROUTES), seed=seed)
 
 
 def test_on_a_steady_day_no_call_is_turned_away_and_noon_is_busiest():

@@ -65,7 +65,8 @@ def format_1(request, tmp_path):
     if request.param == "sqlite":
         yield f"sqlite:///{tmp_path}/longrun.db"
     else:
-        with RedisServer(tmp_path, "--appendonly", "no") as server:  # Or it ignores the dump.
+        from_the_dump = ("--appendonly", "no", "--dbfilename", "dump.rdb")
+        with RedisServer(tmp_path, *from_the_dump) as server:
             eventually(lambda: "Ready to accept" in server.output)
             server.admin("CONFIG", "SET", "appendonly", "yes")
             yield server.url

@@ -8,4 +8,5 @@ import tests.http
 for module in pkgutil.iter_modules(tests.http.__path__):
     if module.name.startswith("test_"):
         members = vars(import_module(f"tests.http.{module.name}"))
-        globals().update({name: it for name, it in members.items() if not name.startswith("_")})
+        if "pytestmark" not in members:  # It would hold for every other module's tests too.
+            globals().update({name: it for name, it in members.items() if not name.startswith("_")})
