@@ -4,13 +4,13 @@ import time
 
 from benchmarks.harness import MEMORY, Trial, experiment
 from benchmarks.harness.results import Growth
-from longrun.demo.policy import policy
+from longrun.demo.policy import API_ROUTES, policy
 from longrun.simulation import SCENARIOS, simulate
 
 
 def _simulate(load: float) -> tuple[int, float]:
     started = time.perf_counter()
-    report = simulate(SCENARIOS["million"].scaled(load), policy("memory://"))
+    report = simulate(SCENARIOS["million"].scaled(load), policy("memory://", routes=API_ROUTES))
     assert report.jobs_started and all(report.checks.values()), report.checks
     return report.requests, time.perf_counter() - started
 
