@@ -179,6 +179,15 @@ def test_without_logins_the_url_is_not_enough(visit, app):
     assert browser.get(url).status == 404
 
 
+def test_without_logins_the_oldest_page_cookies_make_room(visit):
+    browser = visit(identify=single_account())
+    browser.cookies |= {f"longrun_{number:08}": "0" for number in range(40)}
+    url = browser.start()
+    assert sum(name.startswith("longrun_") for name in browser.cookies) == 31
+    assert "longrun_00000039" in browser.cookies
+    assert browser.get(url).status == 200
+
+
 def test_without_logins_another_cookie_does_not_hide_a_logout(visit):
     browser = visit(identify=single_account())
     browser.cookies["theme"] = "dark"

@@ -1,6 +1,7 @@
 """Where callers have no credential, a page's URL only names a cookie, which has the job's id."""
 
 import math
+import re
 from collections.abc import Iterable
 
 from longrun.core.caller import digest
@@ -14,6 +15,8 @@ from longrun.http.request import Request
 
 _LONGEST_JOB = 86400
 _MOST_MARKS = 8
+_MOST_EARLIER = 30
+_A_PASS = re.compile(r"longrun_[\w-]{8}", re.ASCII)
 
 
 def token_of(job: Snapshot) -> str:
@@ -25,9 +28,14 @@ def pass_for(request: Request, job: Snapshot) -> list[Header]:
     if job.claim.owner:
         return []
     value = ".".join([job.claim.id, *_marks(session_cookies(request))[:_MOST_MARKS]])
-    cookie = f"{_name(token_of(job))}={value}; Path={own_path(request).partition(';')[0]}"
-    cookie += f"; Max-Age={math.ceil(job.claim.keep) + _LONGEST_JOB}; HttpOnly; SameSite=Lax"
-    return [(b"set-cookie", (cookie + ("; Secure" if is_secure(request) else "")).encode())]
+    own = _name(token_of(job))
+    earlier = [it for it in request.cookies if _A_PASS.fullmatch(it) and it != own]
+    # Browsers send the oldest first. Kept for a day each, they would outgrow a proxy's headers.
+    cookies = [f"{it}=; Max-Age=0" for it in earlier[:-_MOST_EARLIER]]
+    cookies.insert(0, f"{own}={value}; Max-Age={math.ceil(job.claim.keep) + _LONGEST_JOB}")
+    rest = f"; Path={own_path(request).partition(';')[0]}; HttpOnly; SameSite=Lax"
+    rest += "; Secure" if is_secure(request) else ""
+    return [(b"set-cookie", (it + rest).encode()) for it in cookies]
 
 
 def job_id_for(request: Request, token: str) -> str:

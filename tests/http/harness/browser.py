@@ -33,6 +33,8 @@ class Browser:
         for cookie in response.all("Set-Cookie"):
             name, _, value = cookie.partition(";")[0].partition("=")
             self.cookies[name] = value
+            if "Max-Age=0" in cookie:
+                del self.cookies[name]
         return response
 
     def get(self, target, **options):
