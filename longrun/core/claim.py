@@ -38,10 +38,9 @@ class Claim(Struct, frozen=True, gc=False):
             return self.sameness == earlier.sameness
         return self.fingerprint == earlier.fingerprint
 
-    def asks_for_other_than(self, earlier: "Claim") -> bool:
-        """Whether the two are known to differ in more than their tenant's or caller's headers."""
-        own, its = self.sameness[:_SAME_REQUEST], earlier.sameness[:_SAME_REQUEST]
-        return bool(own and its) and own != its
+    def differs_only_in_headers_from(self, earlier: "Claim") -> bool:
+        """Those of the tenant or the caller, that is."""
+        return self.sameness[:_SAME_REQUEST] == earlier.sameness[:_SAME_REQUEST]
 
     def joins(self, running: "Claim") -> bool:
         """Whether this request, which has a `twin` and no key, takes a running job for its own."""

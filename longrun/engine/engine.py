@@ -314,7 +314,7 @@ class Engine:
             self.emit(Refused("key_reused", claim.kind))
         cure = (
             "Only a header or a cookie differs: one that picks a tenant, or names the caller."
-            if first.sameness and not claim.asks_for_other_than(first)
+            if claim.differs_only_in_headers_from(first)
             else "To get that request's answer, send it again with the same arguments: over HTTP "
             "that is the same host, path, query, body, and headers such as Accept."
         )

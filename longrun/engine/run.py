@@ -23,6 +23,7 @@ from longrun.stores.protocol import Renewal, Slot
 
 _LOOK_EVERY = 0.01
 _MOST_THREADS = 32
+_TURNS_FOR_A_CANCEL = 10  # Django passes one on from task to task.
 _MAKING_A_SIGNAL = ForkSafeLock()
 
 
@@ -85,6 +86,7 @@ class Run(Struct, eq=False):
     stream: Publisher | None = None  # If its answer is read as it grows.
     _stream_begun: Signal | None = None
     _has_been_told: bool = False  # By `progress()`. A cancel would then only cut its clean-up.
+    _is_cancel_on_its_way: bool = False  # Likewise, if `progress()` raised first.
     _report: Report | None = None
     _is_report_shared: bool = True
     _stirred: Signal | None = None
@@ -127,7 +129,7 @@ class Run(Struct, eq=False):
             if self._stirred is not None:
                 self._stirred.set()
             self._on_news(self)
-        if self.stop_as is not None:
+        if self.stop_as is not None and not self._is_cancel_on_its_way:
             self.stop_here()
 
     def heeds_a_stop(self) -> bool:
@@ -234,6 +236,10 @@ class Run(Struct, eq=False):
         pause = _LOOK_EVERY
         while self.stop_as and self._work and not self._has_been_told:
             if self._work.interrupt(self):
+                self._is_cancel_on_its_way = True
+                for _ in range(_TURNS_FOR_A_CANCEL):
+                    await self.runtime.let_others_run()
+                self._is_cancel_on_its_way = False
                 return
             await self.runtime.sleep(self._clock.real, pause)
             pause = min(pause * 1.1, 10 * _LOOK_EVERY)

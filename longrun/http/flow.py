@@ -253,8 +253,6 @@ class Flow:
             raise event_not_found()
         if claim.key and job.claim.key not in ("", claim.key):
             raise event_not_found()
-        if claim.asks_for_other_than(job.claim):  # A client has kept an earlier stream's id.
-            raise event_not_found()
         return job
 
     async def _hold(

@@ -89,12 +89,11 @@ def test_a_request_that_one_pool_refuses_holds_no_slot_in_another(serve, app):
 def test_a_process_at_its_bound_is_busy_and_serves_other_routes(serve, app):
     api = serve(max_jobs=2)
     app.hold()
-    job_ids = [api.start(), api.start(token=BOB)]
+    alices, bobs = api.start(), api.start(token=BOB)
     assert api.post(token=BOB, key=KEY).error == (503, "server_busy")
     assert api.get("/ping").status == 200
     app.release()
-    for job_id in job_ids:
-        api.outcome(job_id)
+    assert api.outcome(alices).status == api.outcome(bobs, token=BOB).status == 200
     assert api.post(token=BOB, key=KEY).json() == {"run": 3}
 
 

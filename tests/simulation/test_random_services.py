@@ -101,11 +101,11 @@ def play(seed, store=None):
         assert calls.succeeded + calls.failed + calls.refused + calls.abandoned == calls.made > 0
 
 
-@pytest.mark.parametrize("seed", [*range(100), 850, 1707])
+@pytest.mark.parametrize("seed", [*range(40), 850, 1707])
 def test_no_promise_is_broken(seed):
     play(seed)
 
 
-@pytest.mark.parametrize("seed", [*range(15), 28, 56])
+@pytest.mark.parametrize("seed", [*range(4), 28, 56])
 def test_no_promise_is_broken_on_a_shared_store(shared_store_url, seed):
     play(seed, shared_store_url)

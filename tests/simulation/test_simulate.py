@@ -1,6 +1,7 @@
 """A simulation follows the policy that it is given, and leaves the original alone."""
 
-import threading
+import subprocess
+import sys
 from datetime import timedelta
 
 import pytest
@@ -9,6 +10,7 @@ from longrun import Capacity, ConfigError, Jobs, Kind, Limit, single_account
 from longrun.simulation import ClockStep, Crash, Habits, Outage, Pause, Scenario, Traffic, simulate
 from longrun.stores import MemoryStore
 from tests.simulation.support import policy, scenario
+from tests.support.processes import PROJECT_ROOT
 
 
 def troubled():
@@ -42,10 +44,19 @@ def test_the_policys_store_hook_and_lookup_are_never_used(tmp_path):
     used = []
     store = f"sqlite:///{tmp_path}/real.db"
     rules = policy(store=store, identify=used.append, on_event=used.append)
-    threads = set(threading.enumerate())
     assert simulate(scenario(), rules).count(200) > 50
     assert not used and not list(tmp_path.iterdir())
-    assert set(threading.enumerate()) <= threads
+
+
+def test_a_simulation_starts_no_thread():
+    """In an interpreter of its own, since what other tests have left may start one."""
+    script = """
+import threading
+from longrun.simulation import simulate
+from tests.simulation.support import policy, scenario
+simulate(scenario(), policy())
+print(threading.active_count())"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=PROJECT_ROOT).strip() == b"1"
 
 
 @pytest.mark.parametrize("kind", ["memory", "sqlite"])

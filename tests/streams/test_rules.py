@@ -87,8 +87,6 @@ def test_an_id_that_is_unknown_or_anothers_starts_nothing(here, there, script):
         there.open(after=event.id, token=BOB, key=KEY),
         there.open(after=event.id, key="another-key"),
         there.open("POST /other", after=event.id),
-        there.open(after=event.id, host="other.test"),
-        there.open(after=event.id, host="other.test", key=KEY),
         there.open("GET /chat", after="1"),
         there.open("GET /chat", after=event.id.replace("-", "-1", 1)),
         there.open(after="1", key="another-key"),
