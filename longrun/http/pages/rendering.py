@@ -3,7 +3,6 @@
 import html
 from collections.abc import Iterable
 from functools import cache
-from importlib.resources import files
 from string import Template
 
 from longrun.core.idempotency import fingerprint_of
@@ -24,6 +23,8 @@ _WAITS = ("rate_limited", "job_result_expired")
 
 @cache
 def _file(folder: str, name: str) -> bytes:
+    from importlib.resources import files  # Slow to load, and an API never needs it.
+
     return files(__package__).joinpath(folder, name).read_bytes()
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from email.message import Message
 from typing import Any
 
 from longrun.core.job_state import WHY_NO_ANSWER, State
@@ -120,6 +119,8 @@ def finished(job: Snapshot, back_url: str) -> Page:
 
 def download(job: Snapshot, back_url: str, url: str, *, starts_now: bool) -> Page:
     assert job.answer is not None
+    from email.message import Message  # Slow to load, and an API never needs it.
+
     disposition = Message()
     disposition["content-disposition"] = Headers(job.answer.headers).get("content-disposition", "")
     return Page(
