@@ -1,5 +1,6 @@
 """The caller, the limit and the app that most rows share."""
 
+import os
 import time
 from collections.abc import Callable
 from datetime import timedelta
@@ -32,6 +33,8 @@ def assert_counted(hits: int, remaining: int | str) -> None:
 
 
 def service(store: Store, **settings: Any) -> Longrun:
+    if store.url.startswith("memory:"):  # Or a row's sides would pass for one server's workers.
+        settings["namespace"] = f"side-{os.getpid()}"
     return Longrun(store.url, **{"identify": bearer_token({TOKEN: "acme"}), **settings})
 
 

@@ -48,7 +48,7 @@ async def keyed_requests(hooked: bool, trial: Trial) -> None:
         nonlocal seen
         seen += isinstance(event, JobEnded)
 
-    routes = [Route("POST /orders"), Route(f"POST /{hooked}")]  # Or the sides pass for siblings.
+    routes = [Route("POST /orders")]
     desk = await open_desk(trial.store, ASGI, routes=routes, on_event=hook if hooked else None)
     steps = await trial.time(lambda it: desk.expect(200, "POST", "/orders", keyed(it), ORDER))
     assert seen == steps * hooked, (seen, steps)

@@ -72,7 +72,8 @@ class Host:
             self._look_for_jobs(entrance)
         self.siblings = None  # Only where they would not share the store.
         if not engine.is_shared:
-            siblings = Siblings(repr((declared.routes, declared.limits)))
+            namespace = self._longrun._job_settings.terms.namespace
+            siblings = Siblings(repr((namespace, declared.routes, declared.limits)))
             self.siblings = siblings if siblings.may_exist else None
 
     @property
