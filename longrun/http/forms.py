@@ -14,12 +14,11 @@ from longrun.core.caller import Caller
 from longrun.core.errors import InvalidKey
 from longrun.core.idempotency import fingerprint_of, key_of_user, parse_key
 from longrun.core.outcome import Body
-from longrun.core.patterns import split_path
 from longrun.http.header_roles import roles_of
 from longrun.http.multipart import fields_of, mentions
 from longrun.http.request import Request
 from longrun.http.routes import Route
-from longrun.http.sameness import LARGEST_PARSED_BODY, digests_of
+from longrun.http.sameness import LARGEST_PARSED_BODY, canonical_path, digests_of
 
 _FIELD = b"idempotency_key"
 _CSRF_TOKEN = re.compile(rb"[cx]srf", re.IGNORECASE)
@@ -100,8 +99,9 @@ def _digest(
 ) -> str:
     values = [(name, whole) for name, _, whole in fields if not _CSRF_TOKEN.search(name)]
     roles = roles_of(tuple(request.by_name))
-    names = {b"host", *route.vary, *(roles.tenant if caller.owner else roles.tenant_or_caller)}
+    names = {b"host", *route.vary, *roles.bound_to_a_key(caller)}
     headers = [(name, request.header(name)) for name in sorted(names - {b"accept"})]
-    path = "/".join(split_path(request.mount() + request.path)).encode("utf-8", "surrogatepass")
     values.sort(key=itemgetter(0))
-    return fingerprint_of(msgpack.encode((request.method, path, headers, values)))
+    return fingerprint_of(
+        msgpack.encode((request.method, canonical_path(request), headers, values))
+    )

@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from longrun.core.caller import Caller
+
 
 def _words(words: bytes) -> re.Pattern[bytes]:
     """Finds one of `words` in a name, also with an ending, as in `X-TenantId`."""
@@ -57,6 +59,10 @@ class Roles(NamedTuple):
     caller: tuple[bytes, ...]
     tenant_or_caller: tuple[bytes, ...]
     lasting: tuple[bytes, ...]  # All that a retry would send unchanged.
+
+    def bound_to_a_key(self, caller: Caller) -> tuple[bytes, ...]:
+        """Without a credential, the app may have a login of which longrun was not told."""
+        return self.tenant if caller.owner else self.tenant_or_caller
 
 
 @lru_cache(maxsize=256)

@@ -78,11 +78,10 @@ class OldSessions:
         if job is not None and job.state is RUNNING and is_browser:
             # Only the job's end shows whether it was the job that ended the session.
             return self._replies.running(request, replace(job, progress=b""))
-        if route is None:
-            return await self.collect(request, job)
         reply = await self.collect(request, job)
-        reply.headers = [it for it in reply.headers if it[0] != self._replies.status_header]
-        reply.headers.append(REPLAYED)
+        if route is not None:
+            reply.headers = [it for it in reply.headers if it[0] != self._replies.status_header]
+            reply.headers.append(REPLAYED)
         return reply
 
     async def read(self, request: Request, job_id: str) -> Snapshot | None:

@@ -32,11 +32,11 @@ def digests_of(request: Request, caller: Caller, route: Route, body: Body) -> tu
     headers, header = request.by_name, request.by_name.get
     content_type = header(b"content-type") or b""
     media_type = content_type.partition(b";")[0].strip().lower()
-    query, path = request.raw_query(), request.mount() + request.path
+    query = request.raw_query()
     head = (
         request.method,
         (header(b"host") or b"").lower().removesuffix(b":443").removesuffix(b":80"),
-        "/".join(split_path(path)).encode("utf-8", "surrogatepass"),
+        canonical_path(request),
         canonical_query(query) if query else (),
         media_type,
         [*map(header, route.vary)],
@@ -49,8 +49,7 @@ def digests_of(request: Request, caller: Caller, route: Route, body: Body) -> tu
     roles, cookie = roles_of(tuple(headers)), header(b"cookie")
     if cookie:
         cookie = request.site.framework.steady_cookies(cookie)
-    # Without a credential, the app may have a login of which longrun was not told.
-    names = roles.tenant if caller.owner else roles.tenant_or_caller
+    names = roles.bound_to_a_key(caller)
     cookies = lasting_cookies(cookie, of_the_caller=True) if cookie and not caller.owner else []
     if names or cookies:
         sameness += fingerprint_of(_pack((names, [*map(header, names)], cookies)))
@@ -65,6 +64,10 @@ def digests_of(request: Request, caller: Caller, route: Route, body: Body) -> tu
     )
     twin = fingerprint_of(_pack((sameness, caller.credential_digest, caller.state, lasting)))
     return fingerprint, sameness, twin
+
+
+def canonical_path(request: Request) -> bytes:
+    return "/".join(split_path(request.mount() + request.path)).encode("utf-8", "surrogatepass")
 
 
 def canonical_query(query: bytes) -> list[tuple[str, str]]:
