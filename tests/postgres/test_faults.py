@@ -3,7 +3,7 @@
 import pytest
 
 from tests.processes.calls import UNAVAILABLE
-from tests.processes.outage import IMPATIENT, Outage
+from tests.processes.outage import IMPATIENT, Outage, lose_the_reply_to_a_claim
 from tests.support.postgres_server import PostgresServer
 from tests.support.postgres_setups import Standby, crash
 from tests.support.processes import eventually
@@ -68,19 +68,7 @@ def test_a_commit_whose_reply_is_lost_counts_once(proxy, deploy):
 
 
 def test_a_claim_that_timed_out_but_landed_is_withdrawn(proxy, postgres_url, deploy):
-    site = deploy(proxy.url)
-    worker, witness = site.start(**IMPATIENT), site.start(store=postgres_url)
-    assert worker.run("warm", token="eve").status == 200
-
-    proxy.replies_flow.clear()
-    call = worker.submit("lost", path="/single")
-    (landed,) = eventually(lambda: witness.get("/jobs").json["jobs"])
-    assert call.reply().outcome == UNAVAILABLE
-    proxy.heal()
-
-    eventually(lambda: witness.poll(landed["jobId"]).status == 404)
-    assert site.runs("lost") == 0
-    assert witness.run("lost", path="/single").status == 200
+    lose_the_reply_to_a_claim(proxy, postgres_url, deploy)
 
 
 def test_workers_follow_a_promoted_standby_and_run_no_key_twice(deploy):

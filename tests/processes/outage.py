@@ -45,3 +45,20 @@ class Outage:
         # Its claim may have landed, and then the key and the one slot come free a little later.
         eventually(lambda: self._worker.run("refused", path="/single", wait=1).status == 200)
         assert [self._site.runs(name) for name in ("meanwhile", "refused")] == [1, 1]
+
+
+def lose_the_reply_to_a_claim(proxy, direct_url, deploy):
+    """The claim lands, is withdrawn, and leaves its key free."""
+    site = deploy(proxy.url)
+    worker, witness = site.start(**IMPATIENT), site.start(store=direct_url)
+    assert worker.run("warm", token="eve").status == 200
+
+    proxy.replies_flow.clear()
+    call = worker.submit("lost", path="/single")
+    (landed,) = eventually(lambda: witness.get("/jobs").json["jobs"])
+    assert call.reply().outcome == UNAVAILABLE
+    proxy.heal()
+
+    eventually(lambda: witness.poll(landed["jobId"]).status == 404)
+    assert site.runs("lost") == 0
+    assert witness.run("lost", path="/single").status == 200

@@ -5,7 +5,7 @@ import resource
 import pytest
 
 from tests.processes.calls import ACCOUNT_FULL, POOL_FULL, UNAVAILABLE
-from tests.processes.outage import IMPATIENT, Outage
+from tests.processes.outage import IMPATIENT, Outage, lose_the_reply_to_a_claim
 from tests.support.processes import eventually
 from tests.support.redis_servers import RedisServer
 
@@ -70,19 +70,7 @@ def test_a_worker_starts_while_redis_is_away(deploy, tmp_path):
 
 
 def test_a_claim_that_timed_out_but_landed_is_withdrawn(proxy, redis_url, deploy):
-    site = deploy(proxy.url)
-    worker, witness = site.start(**IMPATIENT), site.start(store=redis_url)
-    assert worker.run("warm", token="eve").status == 200
-
-    proxy.replies_flow.clear()
-    call = worker.submit("lost", path="/single")
-    (landed,) = eventually(lambda: witness.get("/jobs").json["jobs"])
-    assert call.reply().outcome == UNAVAILABLE
-    proxy.heal()
-
-    eventually(lambda: witness.poll(landed["jobId"]).status == 404)
-    assert site.runs("lost") == 0
-    assert witness.run("lost", path="/single").status == 200
+    lose_the_reply_to_a_claim(proxy, redis_url, deploy)
 
 
 def test_scripts_are_flushed_mid_job(redis_server, redis_url, deploy):
