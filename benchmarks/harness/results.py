@@ -8,6 +8,9 @@ from typing import ClassVar, Literal
 Samples = list[float]
 Unit = Literal["seconds", "bytes", "per second", "percent", "times", "count"]
 
+# Names the side that does the least that any design with longrun's promises could do.
+FLOOR = "floor"
+
 
 def _scaled(value: float, units: dict[str, float]) -> str:
     name = next((name for name, size in units.items() if abs(value) >= size), list(units)[-1])
@@ -49,7 +52,7 @@ def _verdict(met: bool | None) -> str:
 
 @dataclass(frozen=True)
 class Ratio:
-    """The side "longrun" beside its peers. One whose name is in brackets is only shown."""
+    """The side "longrun" beside its peers. `FLOOR`, and a name in brackets, are only shown."""
 
     COLUMNS: ClassVar = ("work", "store", "longrun", "peer", "the peer's", "ratio", "target", "")
 
@@ -59,9 +62,9 @@ class Ratio:
     sides: dict[str, Samples]
     target: float
 
-    def ratios(self, peer: str) -> Samples:
-        """How many times better longrun was, in each round."""
-        pairs = zip(self.sides["longrun"], self.sides[peer], strict=True)
+    def ratios(self, peer: str, of: str = "longrun") -> Samples:
+        """How many times better than the peer a side was, in each round."""
+        pairs = zip(self.sides[of], self.sides[peer], strict=True)
         if self.unit == "per second":
             return [ours / theirs for ours, theirs in pairs]
         return [theirs / max(ours, 1e-9) for ours, theirs in pairs]  # Noise can make it negative.
@@ -69,7 +72,7 @@ class Ratio:
     @property
     def peers(self) -> list[str]:
         """First the one that decides: the fastest without brackets."""
-        peers = [name for name in self.sides if name != "longrun"]
+        peers = [name for name in self.sides if name not in ("longrun", FLOOR)]
         return sorted(peers, key=lambda it: (it[0] == "(", statistics.median(self.ratios(it))))
 
     @property
@@ -83,7 +86,12 @@ class Ratio:
         )
         ours = [self.work, self.store, summary(self.sides["longrun"], self.unit)]
         first = [*ours, *best, f"{self.target:g}x", _verdict(self.met)]
-        return [first, *(["", "", "", *other, "", ""] for other in others)]
+        lines = [first, *(["", "", "", *other, "", ""] for other in others)]
+        if FLOOR in self.sides:
+            least = summary(self.sides[FLOOR], self.unit)
+            ratio = summary(self.ratios(self.peers[0], of=FLOOR), "times")
+            lines.append(["its floor", "", least, *best[:2], ratio, "", ""])
+        return lines
 
 
 @dataclass(frozen=True)

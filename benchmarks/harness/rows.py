@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
-from benchmarks.harness.results import FORMATS, Figure, Growth, Ratio, Result, Samples, Unit
+from benchmarks.harness.results import FLOOR, FORMATS, Figure, Growth, Ratio, Result, Samples, Unit
 from benchmarks.harness.stores import MEMORY
 from benchmarks.harness.trial import Side, Trial
 from benchmarks.harness.turns import Found, Row
@@ -28,16 +28,27 @@ def contest(
     return Row(work, store, sides, conclude, rounds=9)
 
 
-def overhead(work: str, ours: Side, bare: Side, unit: Unit, under: float | None = None) -> Row:
+def overhead(
+    work: str,
+    ours: Side,
+    bare: Side,
+    unit: Unit,
+    under: float | None = None,
+    floor: Side | None = None,
+) -> Row:
     """What longrun adds to a bare side, in seconds or as a percentage of it."""
 
     def conclude(times: Found) -> list[Result]:
-        extra = _added(times["longrun"], times[BARE])
-        if unit == "percent":
-            extra = [100 * part / whole for part, whole in zip(extra, times[BARE], strict=True)]
-        return [Figure(work, MEMORY, unit, extra, under)]
+        def extra(side: str) -> Samples:
+            added = _added(times[side], times[BARE])
+            shares = (100 * part / whole for part, whole in zip(added, times[BARE], strict=True))
+            return list(shares) if unit == "percent" else added
 
-    return Row(work, MEMORY, {"longrun": ours, BARE: bare}, conclude, rounds=21)
+        least = [Figure("its floor", "", unit, extra(FLOOR))] if floor else []
+        return [Figure(work, MEMORY, unit, extra("longrun"), under), *least]
+
+    sides = {"longrun": ours, BARE: bare} | ({FLOOR: floor} if floor else {})
+    return Row(work, MEMORY, sides, conclude, rounds=21)
 
 
 def scaling(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.harness import BARE, MEMORY, SQLITE, contest, scaling, spawned
+from benchmarks.harness import BARE, FLOOR, MEMORY, SQLITE, contest, overhead, scaling, spawned
 from benchmarks.harness.chart import draw_ratios
 from benchmarks.harness.report import as_markdown
 from benchmarks.harness.turns import Row
@@ -113,6 +113,19 @@ def test_the_fastest_peer_without_brackets_decides_on_the_added_time(tmp_path):
     ]
     draw_ratios([ratio], tmp_path / "ratios.svg")
     assert "1.5x  fast" in (tmp_path / "ratios.svg").read_text()
+
+
+def test_a_floor_is_set_against_the_fastest_peer_and_decides_nothing():
+    times = {"longrun": [3], FLOOR: [2], "slow": [9], "fast": [7], BARE: [1]}
+    added = overhead("work", None, None, "seconds", 3, floor=wrong_result).conclude(times)
+    (ratio,) = contest("work", MEMORY, 2, {}).conclude(times)
+
+    assert as_markdown("peers", [ratio]).splitlines()[4:7] == [
+        "| work | memory | 2 s | fast | 6 s | 3x | 2x | met |",
+        "|  |  |  | slow | 8 s | 4x |  |  |",
+        "| its floor |  | 1 s | fast | 6 s | 6x |  |  |",
+    ]
+    assert [(it.samples, it.met) for it in added] == [([2], True), ([1], None)]
 
 
 def test_rates_and_growth_are_judged_the_right_way_round():
