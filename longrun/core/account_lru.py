@@ -32,7 +32,3 @@ class AccountLru(OrderedDict[str, int]):
 
     def discard(self, job_id: str) -> None:
         self.size -= self.pop(job_id, 0)
-
-    def surplus(self, allowance: Allowance) -> str | None:
-        """The answer to evict, if the account keeps too much."""
-        return next(iter(self)) if allowance.is_exceeded_by(len(self), self.size) else None

@@ -53,18 +53,16 @@ class Kind:
         self.resumable = checks.flag("resumable", resumable)
         checks.optional_function("on_end", on_end)
         self.on_end = on_end
+        self.can_be_stopped = self.cancellable or self.timeout is not None
         # The last fields of a `Claim`.
         self.terms = (
             self.cancellable, self.keep, self.remember,
             _RESUME_WITHIN if resumable else 0.0, on_end is not None,
         )  # fmt: skip
 
-    @property
-    def can_be_stopped(self) -> bool:
-        return self.cancellable or self.timeout is not None
-
     def __repr__(self) -> str:
-        settings = (f"{name}={value!r}" for name, value in vars(self).items() if name != "terms")
+        derived = ("can_be_stopped", "terms")
+        settings = (f"{name}={it!r}" for name, it in vars(self).items() if name not in derived)
         return f"Kind({', '.join(settings)})"
 
     def __eq__(self, other: object) -> bool:

@@ -12,7 +12,7 @@ class Roster:
     """A run is leased until its outcome is stored, and active until its handler has returned."""
 
     def __init__(self, max_jobs: int) -> None:
-        self._max_jobs = max_jobs
+        self._max_jobs, self._half = max_jobs, max_jobs // 2
         self.is_open = True
         reset_now_and_after_forks(self)
 
@@ -42,7 +42,10 @@ class Roster:
         return None if not run or (run.outcome and run.outcome.frees_key) else run
 
     def has_room(self, account: str) -> bool:
-        own, leased = self._by_account.get(account, {}), self._leased
+        leased = self._leased
+        if len(leased) < self._half:  # No account can be past its share.
+            return self.is_open
+        own = self._by_account.get(account, {})
         if is_within_fair_share(len(own), self._max_jobs - len(leased)):
             return self.is_open
         # A caller may have seen a job's end in the store before its own run has heard that.

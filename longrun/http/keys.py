@@ -15,8 +15,8 @@ _TWO_KEYS = "The request has two different idempotency keys. Send one, in quotes
 def key_of(request: Request, caller: Caller, route: Route, pattern: re.Pattern[str] | None) -> str:
     """The key as stores know it, or an empty one."""
     sent, also = request.header(b"idempotency-key"), request.header(b"x-idempotency-key")
-    if sent is not None and also is None and b"," not in sent:
-        key = parse_key(sent.decode("latin-1"), pattern)
+    if sent is not None and also is None and "," not in (text := sent.decode("latin-1")):
+        key = parse_key(text, pattern)
     else:
         copies = (copy for it in (sent, also) if it is not None for copy in _copies(request, it))
         key, *others = {parse_key(copy, pattern) for copy in copies} or [""]

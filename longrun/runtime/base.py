@@ -39,13 +39,13 @@ class Signal(Struct, eq=False):
     """Something that happens once, and that any runtime can wait for."""
 
     is_set: bool = False
-    sleepers: set[Nap] = field(default_factory=set)
+    sleepers: dict[Nap, None] = field(default_factory=dict)  # Unlike a set, light while empty.
 
     def set(self) -> None:
         self.is_set = True
         while self.sleepers:
             try:
-                self.sleepers.pop().wake()
+                self.sleepers.popitem()[0].wake()
             except KeyError:  # The last sleeper left on another thread.
                 return
 
@@ -169,13 +169,13 @@ class Runtime(ABC):
         alarms = [(timers, timers.call_at(deadline, nap.wake)) for timers, deadline in deadlines]
         try:
             for signal in signals:
-                signal.sleepers.add(nap)
+                signal.sleepers[nap] = None
                 if signal.is_set:
                     return
             await nap.sleep()
         finally:
             for signal in signals:
-                signal.sleepers.discard(nap)
+                signal.sleepers.pop(nap, None)
             for timers, alarm in alarms:
                 timers.cancel(alarm)
 

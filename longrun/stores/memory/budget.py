@@ -1,7 +1,5 @@
 """The memory store's budget: what it holds in all, and which account should give some up."""
 
-from collections.abc import Callable
-
 from longrun.core.claim import is_within_fair_share
 from longrun.core.outcome import Answer
 from longrun.stores.memory.account import Account, Entry
@@ -13,6 +11,7 @@ _ANSWER_BYTES = 400
 _HEADER_BYTES = 130
 
 _MOST_UNRANKED = 256
+_Rank = tuple[int, int, int, Account]
 
 
 def weigh(answer: Answer | None) -> int:
@@ -25,35 +24,39 @@ def weigh(answer: Answer | None) -> int:
 
 
 class Ranking:
-    """Accounts by weight. Changes are sorted in by the batch, since most are never asked about."""
+    """Accounts by their answers' bytes, and then by their records that hold no key.
 
-    def __init__(self, weight_of: Callable[[Account], int]) -> None:
+    Changes are sorted in by the batch, since most are never asked about.
+    """
+
+    def __init__(self) -> None:
         from sortedcontainers import SortedList  # Here, so that other stores do not load it.
 
-        self._weight_of = weight_of
-        self._ranked: SortedList[tuple[int, int, Account]] = SortedList()
-        self._entries: dict[Account, tuple[int, int, Account]] = {}
+        self._ranked: SortedList[_Rank] = SortedList()
+        self._entries: dict[Account, _Rank] = {}
         self._changed: dict[Account, None] = {}
         self._ranked_so_far = 0  # Breaks ties the same way in every run.
 
     def touch(self, account: Account) -> None:
+        """Hear that an account is about to change."""
         if account not in self._changed:
-            self._changed[account] = None
-            if len(self._changed) > _MOST_UNRANKED:
+            if len(self._changed) == _MOST_UNRANKED:
                 self._rank()
+            self._changed[account] = None
 
-    def heaviest(self, but: Account | None = None) -> Account | None:
+    def heaviest_two(self) -> list[Account]:
         self._rank()
-        return next((entry[2] for entry in reversed(self._ranked) if entry[2] is not but), None)
+        return [entry[-1] for entry in self._ranked[:-3:-1]]
 
     def _rank(self) -> None:
         for account in self._changed:
             if account in self._entries:
                 self._ranked.remove(self._entries.pop(account))
-            if weight := self._weight_of(account):
+            if account.answer_bytes or account.keyless:
                 self._ranked_so_far += 1
-                self._entries[account] = (weight, self._ranked_so_far, account)
-                self._ranked.add(self._entries[account])
+                rank = (account.answer_bytes, len(account.keyless), self._ranked_so_far, account)
+                self._entries[account] = rank
+                self._ranked.add(rank)
         self._changed.clear()
 
 
@@ -63,8 +66,7 @@ class Budget:
         self.used = 0
         self.pinned = 0  # The part of `used` that never goes early: keys and running jobs.
         self.growing = 0  # The part that streams hold, which cannot go early either.
-        self.by_answers = Ranking(lambda account: account.answer_bytes)
-        self.by_keyless = Ranking(lambda account: len(account.keyless))
+        self.ranking = Ranking()
 
     def admits_job_of(self, account: Account) -> bool:
         free = self.size - self.pinned - RECORD_BYTES
@@ -89,4 +91,4 @@ class Budget:
     def charge_answer(self, account: Account, weight: int) -> None:
         account.answer_bytes += weight
         self.used += weight
-        self.by_answers.touch(account)
+        self.ranking.touch(account)

@@ -28,8 +28,10 @@ class JobTable:
 
     def find(self, name: str, job_id: str, now: float, lease_now: float) -> Entry | None:
         account = self.accounts.get(name)
-        job = account and account.jobs.get(job_id)
-        return job if job and self.settle(job, now, lease_now) else None
+        if account is None or (job := account.jobs.get(job_id)) is None:
+            return None
+        is_alive = job.state is RUNNING and lease_now < job.alive_until
+        return job if is_alive or self.settle(job, now, lease_now) else None
 
     def find_earlier(self, claim: Claim, now: float, lease_now: float) -> Entry | None:
         account = self.accounts.get(claim.account)
@@ -86,16 +88,17 @@ class JobTable:
         if outcome.frees_key and claim.key:
             self._free_key(account, job)
         budget.charge_answer(account, weight)
-        account.lru.add(claim.id, 0 if answer is None else len(answer.body))
+        lru = account.lru
+        lru.add(claim.id, 0 if answer is None else len(answer.body))
         if now + claim.keep < account.first_expiry:
             account.first_expiry = now + claim.keep
 
         evicted = 0
-        while surplus := account.lru.surplus(allowance):
+        while allowance.is_exceeded_by(len(lru), lru.size):
             if account.first_expiry <= now:  # The expired must not crowd out the others.
                 self._settle_kept(account, now, lease_now)
             else:
-                self._expire(account, account.jobs[surplus])
+                self._expire(account, account.jobs[next(iter(lru))])
                 evicted += 1
         return evicted + self._shed(job) if budget.used > budget.size else evicted
 
@@ -152,7 +155,7 @@ class JobTable:
             self._free_key(account, job)
         else:
             del account.keyless[job.claim.id]
-            self._budget.by_keyless.touch(account)
+            self._budget.ranking.touch(account)
         self.owe_end(job, None)
         del account.jobs[job.claim.id]
         self._budget.used -= RECORD_BYTES
@@ -225,20 +228,20 @@ class JobTable:
         account.unended.pop(job.claim.id, None)
         if not job.claim.key:
             account.keyless[job.claim.id] = job
-            self._budget.by_keyless.touch(account)
 
     def _shed(self, newest: Entry | None) -> int:
         """Get back within the budget: answers go first, and then records that hold no key."""
         budget, evicted = self._budget, 0
         while budget.used > budget.size:
-            account = budget.by_answers.heaviest()
-            if account and newest and next(iter(account.lru)) == newest.claim.id:
-                account = budget.by_answers.heaviest(but=account)
-            if account is not None:
+            heaviest = budget.ranking.heaviest_two()
+            spared = newest and newest.claim.id
+            if holders := [it for it in heaviest if next(iter(it.lru), spared) != spared]:
+                account = holders[0]
                 job = account.jobs[next(iter(account.lru))]
                 self._tables[account.namespace]._expire(account, job)
                 evicted += 1
-            elif account := budget.by_keyless.heaviest():
+            elif holders := [it for it in heaviest if it.keyless]:
+                account = max(holders, key=lambda it: len(it.keyless))
                 self._tables[account.namespace].forget(next(iter(account.keyless.values())))
             else:
                 break
