@@ -38,6 +38,11 @@ def keyed(number: int) -> dict[str, str]:
     return {"idempotency-key": f"key-{number:032}"}
 
 
+def json_of(size: int) -> bytes:
+    row = b'{"name": "Zo\\u00eb", "id": 1042, "price": 19.90}'
+    return b"[%s]" % b", ".join([row] * (size // (len(row) + 2)))
+
+
 class Reply:
     """What an app answered. Only a body's start is kept, so a large one takes no memory here."""
 

@@ -19,7 +19,7 @@ from longrun.asgi import LongrunMiddleware
 
 
 def served(store: Store, **settings: Any) -> AbstractContextManager[Server]:
-    return serving(partial(_app, store, **settings))
+    return serving(partial(app_on, store, **settings))
 
 
 async def _sleep(request: Request) -> Response:
@@ -36,7 +36,7 @@ async def _own_account(token: str) -> str:
     return token
 
 
-def _app(store: Store, rare_gc: bool = False, soak: bool = False, **settings: Any) -> object:
+def app_on(store: Store, rare_gc: bool = False, soak: bool = False, **settings: Any) -> object:
     app, kind = Starlette(), Kind("work", max_running=100_000)
     for path, handler in {"/sleep": _sleep, "/echo": _echo, "/plain": _echo}.items():
         app.add_route(path, handler, methods=["POST"])

@@ -3,7 +3,7 @@
 import random
 from functools import partial
 
-from benchmarks.apps.calling import keyed
+from benchmarks.apps.calling import json_of, keyed
 from benchmarks.apps.desk import ADAPTERS, answer_of, open_desk
 from benchmarks.harness import LINEAR, MEMORY, STORES, Trial, scaling
 from longrun import Route
@@ -14,8 +14,7 @@ _open_desk = partial(open_desk, routes=[Route("POST /files")], max_request_bytes
 
 def _body(form: str, size: int) -> tuple[bytes, str]:
     if form == "JSON":
-        row = b'{"name": "Zo\\u00eb", "id": 1042, "price": 19.90}'
-        return b"[%s]" % b", ".join([row] * (size // (len(row) + 2))), "application/json"
+        return json_of(size), "application/json"
     if form == "binary":
         return random.Random(0).randbytes(size), "application/octet-stream"
     head = b'--b0undary\r\nContent-Disposition: form-data; name="f"; filename="f"\r\n\r\n'

@@ -11,7 +11,9 @@ from procrastinate.jobs import Status
 from taskiq.serializers import ORJSONSerializer
 
 from benchmarks.apps import queues
-from benchmarks.harness import MEMORY, POSTGRES, REDIS, SQLITE, Side, Trial, contest, spawned
+from benchmarks.floors.flows import run_job
+from benchmarks.floors.ledgers import open_ledger
+from benchmarks.harness import FLOOR, MEMORY, POSTGRES, REDIS, SQLITE, Side, Trial, contest, spawned
 from longrun import AsyncJobs, Kind
 
 MANY = 100
@@ -30,6 +32,15 @@ async def with_longrun(trial: Trial, callers: int = 1) -> None:
 
     async with AsyncJobs(trial.store.url) as jobs:
         await _time(trial, run, callers, 1)
+
+
+async def floor(trial: Trial, callers: int = 1) -> None:
+    ledger = await open_ledger(trial.store)
+
+    async def run(number: int) -> None:
+        assert await run_job(ledger, queues.async_echo, number) == number
+
+    await _time(trial, run, callers, 1)
 
 
 async def _taskiq(trial: Trial, task: Any, poll: float, callers: int, window: int) -> None:
@@ -132,29 +143,34 @@ _ONE_AT_A_TIME: dict[tuple[str, float], dict[str, Side]] = {
     (MEMORY, 2): {
         "taskiq, as a task": partial(with_taskiq, in_place=False),
         "taskiq, in place": partial(with_taskiq, in_place=True),
+        FLOOR: floor,
     },
-    (SQLITE, 2): {"huey": with_huey},
-    (REDIS, 3): {
+    (SQLITE, 2): {"huey": with_huey, FLOOR: floor},
+    (REDIS, 5): {
         "taskiq-redis, no pause": partial(with_taskiq_redis, poll=0),
         "taskiq-redis, 0.1 ms polls": partial(with_taskiq_redis, poll=0.0001),
         "Celery": with_celery,
+        FLOOR: floor,
     },
     (POSTGRES, 3): {
         "procrastinate, in process": procrastinate_in_process,
         "procrastinate, own worker": with_procrastinate,
     },
 }
+_BUSY_FLOOR = partial(floor, callers=MANY)
 _MANY_IN_FLIGHT: dict[tuple[str, float], dict[str, Side]] = {
     (MEMORY, 2): {
         "taskiq, as a task": partial(with_taskiq, in_place=False, callers=MANY),
         # In place, each job has ended before the next is sent.
         "(taskiq, in place)": partial(with_taskiq, in_place=True, callers=MANY),
+        FLOOR: _BUSY_FLOOR,
     },
-    (SQLITE, 4): {"huey": partial(with_huey, window=MANY)},
-    (REDIS, 5): {
+    (SQLITE, 7): {"huey": partial(with_huey, window=MANY), FLOOR: _BUSY_FLOOR},
+    (REDIS, 10): {
         "taskiq-redis, one caller": partial(with_taskiq_redis, poll=0, window=MANY),
         "taskiq-redis, 100 callers": partial(with_taskiq_redis, poll=0.02, callers=MANY),
         "Celery": partial(with_celery, window=MANY),
+        FLOOR: _BUSY_FLOOR,
     },
     (POSTGRES, 8): {
         "procrastinate, in process": partial(procrastinate_in_process, callers=MANY),

@@ -13,7 +13,19 @@ from idempotency_header_middleware.backends import MemoryBackend, RedisBackend
 
 from benchmarks.apps.calling import ORDER, call_asgi, keyed, started
 from benchmarks.apps.workload import Orders, service
-from benchmarks.harness import BARE, MEMORY, POSTGRES, REDIS, Side, Store, Trial, contest, settled
+from benchmarks.floors.flows import KeyedRequests
+from benchmarks.harness import (
+    BARE,
+    FLOOR,
+    MEMORY,
+    POSTGRES,
+    REDIS,
+    Side,
+    Store,
+    Trial,
+    contest,
+    settled,
+)
 from benchmarks.harness.turns import Row
 from longrun import Route
 from longrun.asgi import LongrunMiddleware
@@ -57,6 +69,10 @@ def with_longrun(orders: Orders, store: Store) -> Any:
     return LongrunMiddleware(orders.starlette(), service(store, routes=[Route("POST /orders")]))
 
 
+def floor(orders: Orders, store: Store) -> Any:
+    return KeyedRequests(orders.starlette(), store)
+
+
 def idemkit_config(local_cache: bool = False) -> idemkit.HttpConfig:
     return idemkit.HttpConfig(
         scope=lambda request: request.headers["authorization"], use_local_cache=local_cache
@@ -98,12 +114,14 @@ _FIRST: dict[str, Side] = {
     "longrun": partial(first_requests, with_longrun),
     "asgi-idempotency-header": partial(first_requests, with_idempotency_header),
     "idemkit": partial(first_requests, with_idemkit),
+    FLOOR: partial(first_requests, floor),
     BARE: partial(first_requests, lambda orders, _: orders.starlette(), remembers=False),
 }
 _REPLAY: dict[str, Side] = {
     "longrun": partial(replays, with_longrun),
     "idemkit": partial(replays, with_idemkit),
     "(asgi-idempotency-header)": partial(replays, with_idempotency_header),
+    FLOOR: partial(replays, floor),
     BARE: caller_alone,
 }
 _CACHED = partial(replays, partial(with_idemkit, local_cache=True))
@@ -111,7 +129,7 @@ _CACHED = partial(replays, partial(with_idemkit, local_cache=True))
 
 def _on_postgres(work: str, usual: dict[str, Side], side: Callable[..., Any]) -> Row:
     peer = partial(side, idemkit_on_postgres)
-    sides = {"longrun": usual["longrun"], "idemkit": peer, BARE: usual[BARE]}
+    sides = {name: usual[name] for name in ("longrun", FLOOR, BARE)} | {"idemkit": peer}
     return contest(work, POSTGRES, 2, sides)
 
 

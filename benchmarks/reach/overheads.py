@@ -2,14 +2,19 @@
 
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import partial
 
-from benchmarks.apps.calling import ORDER, keyed
-from benchmarks.apps.desk import ADAPTERS, ASGI, open_desk
-from benchmarks.apps.workload import RATE
-from benchmarks.harness import MEMORY, Trial, experiment, overhead
+from starlette.types import ASGIApp
+
+from benchmarks.apps.calling import ORDER, call_asgi, json_of, keyed, started
+from benchmarks.apps.desk import ADAPTERS, ASGI, asgi_app, open_desk
+from benchmarks.apps.workload import RATE, service
+from benchmarks.floors.flows import KeyedRequests
+from benchmarks.harness import MEMORY, Store, Trial, experiment, overhead
 from benchmarks.harness.stores import SCRATCH
 from longrun import Limit, Route
+from longrun.asgi import LongrunMiddleware
 from longrun.events import Event, JobEnded
 
 _EXTRAS = {"httpx2", "matplotlib", "mcp", "opentelemetry", "prometheus_client", "redis", "rich"}
@@ -54,6 +59,19 @@ async def keyed_requests(hooked: bool, trial: Trial) -> None:
     assert seen == steps * hooked, (seen, steps)
 
 
+async def large_json(wrap: Callable[[ASGIApp, Store], ASGIApp], trial: Trial) -> None:
+    app, body = await started(wrap(asgi_app, trial.store)), json_of(1 << 20)
+
+    async def post(number: int) -> None:
+        assert (await call_asgi(app, "POST", "/orders", keyed(number), body)).status == 200
+
+    await trial.time(post)
+
+
+def _with_longrun(app: ASGIApp, store: Store) -> ASGIApp:
+    return LongrunMiddleware(app, service(store, routes=[Route("POST /orders")]))
+
+
 ROWS = [
     overhead(
         f"added to an unmatched {adapter} request",
@@ -64,6 +82,14 @@ ROWS = [
     )
     for adapter in ADAPTERS
 ] + [
+    overhead(
+        "added to a keyed request with 1 MiB of JSON",
+        partial(large_json, _with_longrun),
+        partial(large_json, lambda app, _: app),
+        "seconds",
+        under=5e-3,
+        floor=partial(large_json, KeyedRequests),
+    ),
     experiment("import time", MEMORY, import_time),
     overhead(
         "events with a hook that only counts, added to a keyed request",

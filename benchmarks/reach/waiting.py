@@ -5,15 +5,18 @@ import gc
 import resource
 import threading
 import time
+from collections.abc import Callable
 from functools import partial
+from operator import truediv
 
 from starlette.types import Receive, Scope, Send
 
 from benchmarks.apps import desk
 from benchmarks.apps.calling import TOKEN, call_asgi, keyed, started
-from benchmarks.apps.served import served
+from benchmarks.apps.served import app_on
 from benchmarks.apps.workload import service
-from benchmarks.harness import MEMORY, STORES, Trial, experiment
+from benchmarks.floors import holding
+from benchmarks.harness import MEMORY, STORES, Trial, experiment, serving
 from longrun import Kind, Route
 from longrun.asgi import LongrunMiddleware
 
@@ -58,9 +61,9 @@ async def in_process(trial: Trial) -> None:
     assert {reply.status for reply in await asyncio.gather(*requests)} == {200}
 
 
-async def on_sockets(trial: Trial, rare_gc: bool = False) -> None:
-    count = trial.size(10_000, quick=100)
-    wait = trial.size(count // _ARRIVALS_PER_SECOND + 2, quick=1)  # So that all wait at once.
+async def _lateness(trial: Trial, make_app: Callable[[], object], count: int) -> float:
+    """The 99th percentile, of requests that each get their 202 while all the others wait."""
+    wait = trial.size(count // _ARRIVALS_PER_SECOND + 2, quick=0)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     assert most_files > count + 100, f"`ulimit -Hn` should allow {count} connections"
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -76,18 +79,37 @@ async def on_sockets(trial: Trial, rare_gc: bool = False) -> None:
         assert b" 202 " in status and late > -0.01, (status, late)
         return late
 
-    with served(trial.store, rare_gc=rare_gc, max_jobs=_MAX_JOBS) as server:
+    with serving(make_app) as server:
         streams = [await asyncio.open_connection("127.0.0.1", server.port) for _ in range(count)]
         first_at = time.monotonic() + trial.size(0.5, quick=0)
         late = sorted(await asyncio.gather(*map(lateness, range(count))))
-    worker = "one worker with rare full collections" if rare_gc else "one worker"
-    work = f"{count:,} connections on {worker}, lateness of the 202s"
-    trial.report(f"{work}: median", "seconds", [late[count // 2]])
-    trial.report(f"{work}: 99th percentile", "seconds", [late[count * 99 // 100]], under=0.1)
+    for _, writer in streams:
+        writer.close()
+    return late[count * 99 // 100]
+
+
+async def on_sockets(trial: Trial) -> None:
+    count, ours = trial.size(10_000, quick=100), partial(app_on, trial.store, max_jobs=_MAX_JOBS)
+    apps: dict[str, Callable[[], object]] = {
+        "longrun": ours,
+        "a bare app that only holds them": holding.bare,
+        "its floor, which also keeps each one's work running": holding.floor,
+        "longrun, with rare full collections": partial(ours, rare_gc=True),
+    }
+    late: dict[str, list[float]] = {name: [] for name in apps}
+    for _ in range(trial.size(3, quick=1)):
+        for name, make_app in apps.items():
+            late[name].append(await _lateness(trial, make_app, count))
+    work = f"{count:,} held requests, 99th percentile of lateness"
+    for name, samples in late.items():
+        trial.report(f"{work}: {name}", "seconds", samples)
+    longrun, bare, *_ = late.values()
+    trial.report(
+        f"{work}: longrun against the bare app", "times", [*map(truediv, longrun, bare)], 1.5
+    )
 
 
 ROWS = [
     *(experiment("waiting requests in one process", store, in_process) for store in STORES),
     experiment("waiting connections on one uvicorn worker", MEMORY, on_sockets),
-    experiment("waiting connections, rare collections", MEMORY, partial(on_sockets, rare_gc=True)),
 ]

@@ -11,7 +11,7 @@ import httpx2
 
 from benchmarks.apps import glue, queues, shop
 from benchmarks.apps.calling import ORDER, SIGNED_IN
-from benchmarks.harness import REDIS, Side, Store, Trial, serving, spawned
+from benchmarks.harness import FLOOR, REDIS, Side, Store, Trial, serving, spawned
 from benchmarks.harness.processes import find_program
 from benchmarks.harness.results import Ratio, Result
 from benchmarks.harness.turns import Found, Row
@@ -46,8 +46,8 @@ async def with_glue(trial: Trial, poll: float) -> None:
 def _ratios(found: Found) -> list[Result]:
     rates, tails = rates_and_tails(found)
     return [
-        Ratio("wrk, requests", REDIS, "per second", rates, 3),
-        Ratio("wrk, 99th percentile", REDIS, "seconds", tails, 3),
+        Ratio("wrk, requests", REDIS, "per second", rates, 6),
+        Ratio("wrk, 99th percentile", REDIS, "seconds", tails, 4),
     ]
 
 
@@ -55,6 +55,7 @@ _SIDES: dict[str, Side] = {
     "longrun": partial(under_load, shop.under_longrun),
     "the glue, 5 ms polls": partial(with_glue, poll=0.005),
     "the glue, 25 ms polls": partial(with_glue, poll=0.025),
+    FLOOR: partial(under_load, shop.under_floor),
 }
 # A server that was paused for seconds would take that for an outage of its store.
 ROWS = [Row("wrk on FastAPI, against the glue", REDIS, _SIDES, _ratios, 5, 2, pauses=False)]
