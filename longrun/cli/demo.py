@@ -47,7 +47,11 @@ def demo(
         str | None, typer.Option(metavar="URL", show_default="temporary", help="The job store.")
     ] = None,
 ) -> None:
-    """Start a lead-export API and show what longrun does for it."""
+    """Start a lead-export API and show what longrun does for it.
+
+    With --store, answers, keys and the ledger of charges outlive a restart. The ledger is then a
+    file beside a SQLite store, or else in the temporary folder, and an emptied store starts anew.
+    """
     from longrun.demo.app import create_app
     from longrun.demo.server import Server, storage
 

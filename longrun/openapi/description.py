@@ -30,7 +30,12 @@ _TEMPLATE = re.compile(r"\{[^{}]*\}")
 def describe(spec: Mapping[str, Any], lr: Longrun) -> dict[str, Any]:
     """A copy of an OpenAPI 3.0 or 3.1 document, with longrun's routes, headers and errors added.
 
-    What the document already declares is kept.
+    What the document already declares is kept: where both use a status, its schema is `anyOf` the
+    two. A response in another file is left alone. New components' names start with "Longrun".
+
+    The job paths take the document's default `security`, or else that of a job route, or else the
+    scheme of `bearer_token` or `api_key_header`. If the first of `servers` has a path that a route
+    or `jobs_path` starts with, the document's paths lie below it. Otherwise it is a mount prefix.
     """
     return _describe(Document(spec), check_longrun(lr))
 

@@ -8,15 +8,9 @@ import httpx2
 from longrun.demo.seed import CREDITS
 from longrun.demo.server import storage
 from tests.cli.conftest import LONGRUN, one_line
-from tests.support.processes import PROJECT_ROOT, Server, free_port, require_program
+from tests.support.processes import Server, free_port, require_program
 
 ACME = {"Authorization": "Bearer smbk_acme_1"}
-
-
-def documented(language, url):
-    page = (PROJECT_ROOT / "docs/following-a-job.md").read_text()
-    (script,) = re.findall(f"```{language}\n(.*?)```", page, re.S)
-    return script.replace("http://127.0.0.1:8000", url)
 
 
 def serving(port, *options, **settings):
@@ -77,19 +71,3 @@ def test_a_port_in_use_gets_one_line(longrun, demo_url, monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *_: None)
     port = demo_url.rpartition(":")[2]
     assert f"port {port}" in one_line(longrun("demo", "--serve", "--port", port))
-
-
-def test_the_documented_javascript_follows_a_job(demo_url):
-    script = documented("js", demo_url).replace("seconds: 10", "seconds: 2")
-    command = [require_program("node"), "--input-type=module"]
-    shown = subprocess.check_output(command, input=script, text=True)
-    assert "Exporting leads" in shown
-    assert "200 id,name" in shown
-
-
-def test_the_documented_shell_loop_follows_a_job(demo_url, tmp_path):
-    require_program("curl")
-    script = documented("sh", demo_url).replace('"seconds": 10', '"seconds": 1.5')
-    status, *csv = subprocess.check_output(["sh", "-c", script], cwd=tmp_path).splitlines()
-    assert (status, len(csv)) == (b"HTTP/1.1 200 OK", 6)
-    assert "job-status: completed" in (tmp_path / "headers.txt").read_text()

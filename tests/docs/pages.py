@@ -7,11 +7,19 @@ from markdown_it import MarkdownIt
 
 from tests.support.processes import PROJECT_ROOT
 
-PAGES = [PROJECT_ROOT / "README.md", *sorted((PROJECT_ROOT / "docs").glob("*.md"))]
+DOCS = PROJECT_ROOT / "docs"
+PAGES = [PROJECT_ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+DEMO_URL = "http://127.0.0.1:8000"  # Where the manual has its reader start the demo.
 
 
 def _tokens(page):
     return MarkdownIt("commonmark").enable("table").parse(page.read_text(encoding="utf-8"))
+
+
+def blocks_of(page, language, demo_url=DEMO_URL):
+    """The page's code blocks in one language, aimed at the demo that runs at `demo_url`."""
+    fences = [it for it in _tokens(page) if it.type == "fence" and it.info == language]
+    return [it.content.replace(DEMO_URL, demo_url) for it in fences]
 
 
 def script_of(page):

@@ -5,13 +5,13 @@ import sys
 
 import pytest
 
-from tests.docs.pages import PAGES, broken_links, script_of
+from tests.docs.pages import DEMO_URL, PAGES, broken_links, script_of
 
 
-def run_examples(page, folder):
+def run_examples(page, folder, demo_url=DEMO_URL):
     """Run the page's script in a fresh interpreter, in an empty folder."""
     script, empty = folder / f"examples_of_{page.stem}.py", folder / "empty"
-    script.write_text(script_of(page), encoding="utf-8")
+    script.write_text(script_of(page).replace(DEMO_URL, demo_url), encoding="utf-8")
     empty.mkdir()
     return subprocess.run(
         [sys.executable, script],
@@ -24,8 +24,9 @@ def run_examples(page, folder):
 
 
 @pytest.mark.parametrize("page", [*filter(script_of, PAGES)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path):
-    ran = run_examples(page, tmp_path)
+def test_examples_run(page, tmp_path, request):
+    demo_url = request.getfixturevalue("demo_url") if DEMO_URL in script_of(page) else DEMO_URL
+    ran = run_examples(page, tmp_path, demo_url)
     assert ran.returncode == 0, f"line numbers are those of {page.name}:\n{ran.stderr}"
 
 

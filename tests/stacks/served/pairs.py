@@ -1,4 +1,4 @@
-"""The pairs of framework and server that docs/compatibility.md lists."""
+"""The pairs of framework and server that docs/deploying.md lists."""
 
 from dataclasses import dataclass, field
 

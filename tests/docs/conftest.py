@@ -1,0 +1,3 @@
+from tests.cli.conftest import demo_url
+
+__all__ = ["demo_url"]
