@@ -52,6 +52,7 @@ def call(
     """Call an API, show the job's progress, and write out the final answer.
 
     The exit status is 0 for a 2xx; 3, 4 or 5 for a 3xx, 4xx or 5xx; and 1 without an answer.
+
     It is 2 for a wrong argument, and 130 after Ctrl-C, which leaves the job running.
 
     A pipe or a file gets the body as it is. On a terminal, control characters are spelled out.
