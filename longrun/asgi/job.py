@@ -2,6 +2,7 @@
 
 from contextvars import Context
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import anyio.lowlevel
 import anyio.to_thread
@@ -14,6 +15,9 @@ from longrun.frameworks.asgiref import job_context
 from longrun.http.capture import Capture
 from longrun.runtime.base import Runtime, Signal, Task
 from longrun.runtime.spool import read_piece
+
+# anyio takes longer to find its limiter than a quick job takes to start.
+_LIMITERS: WeakKeyDictionary[Runtime, anyio.CapacityLimiter] = WeakKeyDictionary()
 
 
 class _WatchedScope(dict[str, Any]):
@@ -54,7 +58,7 @@ class AsgiJob(Capture, eq=False):
             self._scope = self._run = None  # type: ignore[assignment]  # No cycle keeps its answer.
             self._hang_up()
             if self._threads_added:
-                anyio.to_thread.current_default_thread_limiter().total_tokens -= self._threads_added
+                _LIMITERS[run.runtime].total_tokens -= self._threads_added
 
     def context(self) -> Context | None:
         return job_context()
@@ -63,8 +67,10 @@ class AsgiJob(Capture, eq=False):
         """Starlette's sync handlers share a few threads, so a slow job adds one."""
         if self.is_whole or self._has_hung_up:
             return
-        threads = anyio.to_thread.current_default_thread_limiter()
-        queued = threads.statistics().tasks_waiting
+        runtime = self.request.runtime
+        if (threads := _LIMITERS.get(runtime)) is None:
+            threads = _LIMITERS[runtime] = anyio.to_thread.current_default_thread_limiter()
+        queued = 0 if threads.available_tokens > 0 else threads.statistics().tasks_waiting
         # The queue is first come, first served: a sync handler starts only with all before it.
         self._threads_added = 1 + (queued if queued and not self._is_async() else 0)
         threads.total_tokens += self._threads_added
@@ -125,7 +131,8 @@ class AsgiJob(Capture, eq=False):
             ):
                 self.stream.interrupt()
             # Middleware further out looks here for the route, for its logs and metrics.
-            self.request.native.update({**scope, **self.request.native})
+            native = self.request.native
+            native.update({**scope, **native})
             return
         piece, run = bytes(message.get("body", b"")), self._run
         is_unmeasured = self.length is None and self.has_body

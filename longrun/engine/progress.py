@@ -56,6 +56,8 @@ def progress_of(job: Snapshot) -> tuple[str, Progress | None]:
 
 
 def _number(value: Any) -> float | None:
+    if value is None:  # As it often is, and an exception is slow.
+        return None
     try:
         number = float(value)
     except Exception:

@@ -1,7 +1,7 @@
 """What a caller is told about a job."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 from urllib.parse import quote
 
 import msgspec
@@ -133,9 +133,7 @@ class JobReplies:
         }
 
     def url_of(self, request: Request, job: Snapshot) -> str:
-        # One leading slash, or a mount prefix from a header could name another host.
-        path = "/" + f"{request.mount()}{self.jobs_path}/{job.claim.id}".lstrip("/")
-        return quote(path, safe="/:@!$&'()*+,;=", errors="replace")
+        return f"{_as_url(request.mount() + self.jobs_path)}/{job.claim.id}"
 
     def listed(self, request: Request, job: Snapshot) -> dict[str, object]:
         return {**self.summary(request, job), "startedAt": iso_time(int(job.started_at)).decode()}
@@ -147,6 +145,13 @@ def _error_of(state: State, job_id: str | None, advice: str | None) -> HttpError
     )
 
 
+@lru_cache(maxsize=64)
+def _as_url(path: str) -> str:
+    # One leading slash, or a mount prefix from a header could name another host.
+    return quote("/" + path.lstrip("/"), safe="/:@!$&'()*+,;=", errors="replace")
+
+
+@lru_cache(maxsize=64)
 def _in_words(seconds: float) -> str:
     if seconds > 3600 and seconds % 3600 == 0:
         return f"{seconds / 3600:.0f} hours"

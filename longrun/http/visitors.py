@@ -20,7 +20,8 @@ def visitor_of(request: Request) -> Visitor | None:
         return Visitor.HTMX
     destination = header(b"sec-fetch-dest")
     if destination is None:  # Browsers send it only to HTTPS and to localhost.
-        return Visitor.PAGE if b"application/xhtml+xml" in (header(b"accept") or b"") else None
+        takes_pages = (header(b"accept") or b"").find(b"application/xhtml+xml") >= 0
+        return Visitor.PAGE if takes_pages else None
     if destination in (b"document", b"iframe"):
         return Visitor.PAGE
     return Visitor.SAVER if header(b"sec-fetch-mode") == b"navigate" else None

@@ -165,9 +165,10 @@ class Runtime(ABC):
 
     async def wait(self, signals: Sequence[Signal], *deadlines: tuple[Timers, float]) -> None:
         """Sleep until one of the signals is set, or until the first of the deadlines."""
-        nap = self.nap()
-        alarms = [(timers, timers.call_at(deadline, nap.wake)) for timers, deadline in deadlines]
+        nap, alarms = self.nap(), []
         try:
+            for timers, deadline in deadlines:
+                alarms.append((timers, timers.call_at(deadline, nap.wake)))
             for signal in signals:
                 signal.sleepers[nap] = None
                 if signal.is_set:
