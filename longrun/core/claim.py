@@ -13,7 +13,7 @@ WITHDRAWN_FOR = 900.0
 
 
 class Claim(Struct, frozen=True, gc=False):
-    """What a store records as a job begins. All but `key` then stays as it is."""
+    """What a store records as a job begins. Only freeing its key, and abandoning it, change it."""
 
     id: str
     account: str
@@ -29,6 +29,7 @@ class Claim(Struct, frozen=True, gc=False):
     remember: float
     resume_within: float = 0.0  # How long it waits for another attempt once its lease has lapsed.
     has_on_end: bool = False
+    origin: str = ""  # For operators. It goes with the answer, and only `search` need bring it.
 
     def repeats(self, earlier: "Claim") -> bool:
         """Whether this request may have the answer of the job that it found."""

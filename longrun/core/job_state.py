@@ -42,7 +42,7 @@ _EXPIRES = {State.EXPIRED: "keep ends, or evicted"}
 TRANSITIONS: dict[State, dict[State, str]] = {
     State.RUNNING: {
         **_WORK_ENDS,
-        State.INTERRUPTED: "lease lapses, or drain ends",
+        State.INTERRUPTED: "lease lapses, drain ends, or abandoned",
         State.FORGOTTEN: "withdrawn before it starts",
     },
     # Its process may only have been paused, and then the true outcome wins.

@@ -22,11 +22,18 @@ class Blob(IntEnum):
     ANSWER = 0
     REQUEST = 1
     STEPS = 2
-    NOTES = 3
+    NOTES = 3  # What operators are told of each of the latest attempts.
     LATE = 4  # Results of steps, from attempts that no longer own the job.
 
 
 _OF_ATTEMPTS: tuple[Blob, ...] = (Blob.REQUEST, Blob.STEPS, Blob.LATE)
+
+NOTED_ATTEMPTS = 20
+
+
+def place_of_note(attempt: int) -> int:
+    """Its piece of `Blob.NOTES`."""
+    return (attempt - 1) % NOTED_ATTEMPTS
 
 
 class Body(Protocol):
@@ -59,6 +66,7 @@ class Outcome(Struct, frozen=True, gc=False):
     answer: Answer | None = None
     frees_key: bool = False
     progress: bytes = b""
+    note: bytes = b""  # For operators. It becomes its attempt's piece of `Blob.NOTES`.
 
     def erases(self) -> tuple[Blob, ...]:
         """The blobs that nobody needs after it. An interrupted job may yet be resumed."""

@@ -7,6 +7,7 @@ language, and the conformance machine holds them to the same results.
 from enum import Enum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longrun.core.claim import Claim
 from longrun.core.job_state import (
@@ -96,7 +97,14 @@ class StoredJob(Struct, eq=False, gc=False):
         return Verdict.STOP if self.stop_requested and self.state is RUNNING else Verdict.GO_ON
 
     def takes(self, blob: Blob, attempt: int) -> bool:
-        return self.state in UNFINISHED and (attempt == self.attempt or blob is Blob.LATE)
+        if attempt != self.attempt:
+            return blob is Blob.LATE and self.state in UNFINISHED and self.claim.resume_within > 0
+        return self.state in UNFINISHED or (blob is Blob.NOTES and self.state is not EXPIRED)
+
+    def abandon(self, lease_now: float) -> None:
+        """It passes to an attempt that nobody runs, and lapses now, with none to follow."""
+        self.claim = replace(self.claim, resume_within=0.0)
+        self.attempt, self.alive_until = self.attempt + 1, lease_now
 
     def may_end_as(self, state: State) -> bool:
         return state in TRANSITIONS[self.state]

@@ -4,6 +4,7 @@ from longrun.core.account_lru import Allowance
 from longrun.core.claim import Admission, Claim, admit
 from longrun.core.job_state import TRANSITIONS, State
 from longrun.core.outcome import Answer, Blob, InBlob, Outcome
+from longrun.core.query import Query
 from longrun.core.stored_job import Snapshot, StoredJob, Verdict
 from longrun.core.token_bucket import Decision, Draw, Rate
 from longrun.runtime.base import Runtime
@@ -35,6 +36,7 @@ __all__ = [
     "MemoryStore",
     "News",
     "Outcome",
+    "Query",
     "Rate",
     "Renewal",
     "Runtime",

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from longrun.core.outcome import Answer, Blob, Header, InBlob
+from longrun.core.outcome import Answer, Blob, Header, InBlob, place_of_note
 
 # Status, reason, headers, and the body or else its size.
 _Stored = tuple[int, str, list[Header], bytes | int] | None
@@ -27,3 +27,7 @@ def unpack_answer(stored: bytes | None) -> Answer | None:
 def piece_number(blob: Blob, offset: int) -> int:
     """All of a job's blobs share one row of numbers, which the answer's begins."""
     return blob << 32 | offset
+
+
+def note_number(attempt: int) -> int:
+    return piece_number(Blob.NOTES, place_of_note(attempt))

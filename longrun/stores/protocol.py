@@ -14,6 +14,7 @@ from msgspec import Struct
 from longrun.core.account_lru import Allowance
 from longrun.core.claim import Admission, Claim
 from longrun.core.outcome import Blob, Outcome
+from longrun.core.query import Query
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.core.token_bucket import Decision, Draw
 from longrun.runtime.base import Runtime
@@ -83,8 +84,9 @@ class JobSteps(Protocol):
     ) -> int | Verdict:
         """Record an outcome if the job `may_end_as` that, and say how many answers it evicted.
 
-        The blobs that the outcome `erases` go. If the job `has_on_end`, that falls due after a
-        lease, for the caller makes the call. Raises `ResultTooLarge` if the store has no room.
+        The blobs that the outcome `erases` go, and its `note` is kept. If the job `has_on_end`,
+        that falls due after a lease, for the caller makes the call. Raises `ResultTooLarge` if the
+        store has no room.
         """
 
     async def read(self, runtime: Runtime, account: str, job_id: str) -> Snapshot | None:
@@ -92,6 +94,9 @@ class JobSteps(Protocol):
 
     async def request_stop(self, runtime: Runtime, account: str, job_id: str) -> None:
         """Mark a job that `may_be_stopped`, for its next renewal to report."""
+
+    async def abandon(self, runtime: Runtime, claim: Claim, attempt: int, note: bytes) -> None:
+        """`StoredJob.abandon` a job that still runs as `attempt`. The note is the next one's."""
 
     async def append(
         self,
@@ -139,6 +144,12 @@ class JobSteps(Protocol):
         self, runtime: Runtime, account: str, owner: str | None, before: int | None, count: int
     ) -> list[Snapshot]:
         """Running and kept jobs, without answers, by falling `position` from below `before`."""
+
+    async def search(self, runtime: Runtime, query: Query, count: int) -> list[Snapshot]:
+        """What `Query.pick` takes of all jobs: with `origin`, without answers, and as no use.
+
+        It must be quick among millions. What another session has just written may come late.
+        """
 
     async def accounts(self, runtime: Runtime) -> list[str]:
         """The accounts that have running or kept jobs, in order. This may be slow."""

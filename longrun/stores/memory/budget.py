@@ -7,7 +7,7 @@ from longrun.stores.memory.account import Account, Entry
 # What CPython spends on each, with their entries in every index.
 RECORD_BYTES = 800
 ACCOUNT_BYTES = 1600
-_ANSWER_BYTES = 400
+_ANSWER_BYTES = 500  # With the claim's origin.
 _HEADER_BYTES = 130
 
 _MOST_UNRANKED = 256

@@ -8,11 +8,12 @@ from longrun.core.claim import STARTED, WITHDRAWN_FOR, Admission, Claim
 from longrun.core.errors import ResultTooLarge
 from longrun.core.job_state import EXPIRED, INTERRUPTED, RUNNING
 from longrun.core.outcome import HEAD_PIECE, Blob, Outcome
+from longrun.core.query import Query
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.runtime.base import Runtime
 from longrun.runtime.chore import Chore
 from longrun.runtime.forks import ForkSafeLock
-from longrun.stores.answers import piece_number
+from longrun.stores.answers import note_number, piece_number
 from longrun.stores.memory.account import Entry
 from longrun.stores.memory.table import JobTable
 from longrun.stores.protocol import Renewal, Terms
@@ -119,6 +120,15 @@ class MemoryJobs:
                 job.stop_requested = True
         self._watchers.wake(job_id)
 
+    async def abandon(self, runtime: Runtime, claim: Claim, attempt: int, note: bytes) -> None:
+        with self._guard.lock:
+            job = self._find(claim.account, claim.id)
+            if job and job.state is RUNNING and job.attempt == attempt:
+                job.abandon(lease_now := self._lease_now())
+                job.pieces = {**(job.pieces or {}), note_number(job.attempt): note}
+                self._table.settle(job, self._now(), lease_now)
+        self._watchers.wake(claim.id)
+
     async def append(
         self,
         runtime: Runtime,
@@ -141,6 +151,8 @@ class MemoryJobs:
                 if blob is Blob.ANSWER and (job.grown or offset == HEAD_PIECE):
                     self._table.grow(job, size - sum(len(held.get(it, b"")) for it in new))
                 held.update(new)
+                if job.weight:  # It has ended, so nothing else would count this.
+                    self._table.charge(job, size)
             verdict = job.verdict_on(attempt)
         self._watchers.wake(claim.id)
         return verdict
@@ -210,6 +222,23 @@ class MemoryJobs:
             ]
             jobs.sort(key=lambda job: -job.position)
             return [job.snapshot(now, lease_now) for job in jobs[:count]]
+
+    async def search(self, runtime: Runtime, query: Query, count: int) -> list[Snapshot]:
+        table, found = self._table, list[Snapshot]()
+        for name in [query.account] if query.account else list(table.accounts):
+            with self._guard.lock:
+                now, lease_now = self._now(), self._lease_now()
+                if (own := table.accounts.get(name)) is None:
+                    continue
+                if query.id:
+                    ids = [query.id]
+                elif query.key:
+                    ids = [it.claim.id for key, it in own.keys.items() if key.endswith(query.key)]
+                else:
+                    ids = [*own.unended, *own.lru]
+                jobs = [table.find(name, it, now, lease_now) for it in ids]
+                found += [job.snapshot(now, lease_now) for job in jobs if job]
+        return query.pick(found, count)
 
     async def accounts(self, runtime: Runtime) -> list[str]:
         return sorted(it.name for it in list(self._table.accounts.values()) if it.unended or it.lru)

@@ -10,6 +10,7 @@ from longrun.core.claim import STARTED, Admission, Claim, admit
 from longrun.core.errors import ResultTooLarge
 from longrun.core.job_state import EXPIRED, FORGOTTEN, INTERRUPTED, RUNNING, State
 from longrun.core.outcome import Blob, Outcome
+from longrun.stores.answers import note_number
 from longrun.stores.memory.account import Account, Entry
 from longrun.stores.memory.budget import ACCOUNT_BYTES, RECORD_BYTES, Budget, weigh
 
@@ -88,6 +89,9 @@ class JobTable:
         if outcome.frees_key and claim.key:
             self._free_key(account, job)
         budget.charge_answer(account, weight)
+        if outcome.note:
+            job.pieces = {**(job.pieces or {}), note_number(job.attempt): outcome.note}
+            self.charge(job, len(outcome.note))
         lru = account.lru
         lru.add(claim.id, 0 if answer is None else len(answer.body))
         if now + claim.keep < account.first_expiry:
@@ -101,6 +105,11 @@ class JobTable:
                 self._expire(account, account.jobs[next(iter(lru))])
                 evicted += 1
         return evicted + self._shed(job) if budget.used > budget.size else evicted
+
+    def charge(self, job: Entry, weight: int) -> None:
+        """Count something that goes with a job's answer."""
+        job.weight += weight
+        self._budget.charge_answer(self.accounts[job.claim.account], weight)
 
     def grow(self, job: Entry, weight: int) -> None:
         """Make room for more of a job's stream."""
@@ -224,7 +233,7 @@ class JobTable:
         self._drop_answer(account, job)
         if job.grown:
             self._budget.charge_stream(job, -job.grown)
-        job.state, job.pieces = EXPIRED, None
+        job.state, job.pieces, job.claim = EXPIRED, None, replace(job.claim, origin="")
         account.unended.pop(job.claim.id, None)
         if not job.claim.key:
             account.keyless[job.claim.id] = job

@@ -8,11 +8,12 @@ from msgspec.json import Decoder
 
 from longrun.core.claim import WITHDRAWN_FOR, Admission, Claim
 from longrun.core.errors import StoreUnavailable
-from longrun.core.job_state import TRANSITIONS, State
+from longrun.core.job_state import EXPIRED, TRANSITIONS, State
 from longrun.core.outcome import Blob, Outcome
+from longrun.core.query import Query
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.runtime.base import Runtime
-from longrun.stores.answers import pack_answer, piece_number
+from longrun.stores.answers import note_number, pack_answer, piece_number
 from longrun.stores.postgres.database import Link
 from longrun.stores.postgres.rows import Row, claim_columns
 from longrun.stores.postgres.wire import (
@@ -22,6 +23,7 @@ from longrun.stores.postgres.wire import (
     account_lock,
     digest,
     escape,
+    start_of_key_ref,
     unescape,
 )
 from longrun.stores.protocol import Renewal, Terms, Wake
@@ -34,6 +36,7 @@ _claimed = Decoder[Row | Admission](Row | Admission).decode
 _finished = Decoder[int | Verdict](int | Verdict).decode
 _row = Decoder[Row | None](Row | None).decode
 _rows = Decoder(list[Row]).decode
+_rows_with_origins = Decoder(list[tuple[Row, str]]).decode
 _verdict = Decoder(Verdict).decode
 _verdicts = Decoder(list[Verdict | None]).decode
 _sizes = Decoder(list[int]).decode
@@ -73,9 +76,11 @@ class PostgresJobs:
     ) -> Snapshot | Admission:
         if not self._link.sweeper.scheduled:
             self._link.sweeper.schedule()
-        key_ref = digest(self._namespace, claim.account, claim.key) if claim.key else None
+        key_ref = None
+        if key := claim.key:
+            key_ref = start_of_key_ref(key) + digest(self._namespace, claim.account, key)[8:]
         terms = (self._lease, min(max_running, LARGEST), has_room, self._refresh_on_use)
-        arguments = (key_ref, *claim_columns(claim), *terms, attempt)
+        arguments = (key_ref, *claim_columns(claim), *terms, attempt, escape(claim.origin))
         reply = await self._on_job(runtime, "claim", claim.account, claim.id, arguments, request)
         found = _claimed(reply.value)
         return await self._found(runtime, found, reply) if isinstance(found, Row) else found
@@ -121,6 +126,7 @@ class PostgresJobs:
             outcome.erases(),
             *self._allowed,
             self._lease,
+            *((note_number(attempt), outcome.note.hex()) if outcome.note else ()),
         )
         data = pack_answer(answer)
         reply = await self._on_job(runtime, "finish", claim.account, claim.id, arguments, data)
@@ -136,6 +142,10 @@ class PostgresJobs:
 
     async def request_stop(self, runtime: Runtime, account: str, job_id: str) -> None:
         await self._on_job(runtime, "request_stop", account, job_id, ())
+
+    async def abandon(self, runtime: Runtime, claim: Claim, attempt: int, note: bytes) -> None:
+        arguments = (attempt, note_number(attempt + 1))
+        await self._on_job(runtime, "abandon", claim.account, claim.id, arguments, note)
 
     async def append(
         self,
@@ -182,6 +192,19 @@ class PostgresJobs:
         ref = digest(self._namespace, account)
         arguments = (ref, owner, before and max(0, min(before, LARGEST)), min(count, LARGEST))
         return await self._snapshots(runtime, Step("list_jobs", arguments, [account_lock(ref)]))
+
+    async def search(self, runtime: Runtime, query: Query, count: int) -> list[Snapshot]:
+        ref, account = (
+            digest(self._namespace, it) if it else None for it in (query.id, query.account)
+        )
+        states = [it for it in query.states if it is not EXPIRED or query.key]
+        arguments = (
+            ref, escape(query.key), start_of_key_ref(query.key), account, escape(query.kind),
+            states, query.since, min(query.before[0], LARGEST), query.before[1], count,
+        )  # fmt: skip
+        reply = await self._link.send(runtime, self._link.upkeep, Step("search", arguments))
+        rows = _rows_with_origins(reply.value)
+        return query.pick((row.snapshot(reply, origin) for row, origin in rows), count)
 
     async def accounts(self, runtime: Runtime) -> list[str]:
         return await self._sorted_names(runtime, Step("accounts"))

@@ -1,9 +1,10 @@
 """A job as `describe` writes it, in sql/rules.sql."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longrun.core.claim import Claim
-from longrun.core.job_state import RUNNING, State
+from longrun.core.job_state import EXPIRED, State
 from longrun.core.stored_job import Snapshot, StoredJob
 from longrun.stores.answers import unpack_answer
 from longrun.stores.postgres.wire import Reply, escape, unescape
@@ -52,7 +53,7 @@ class Row(Struct, array_like=True, gc=False):
     progress: str
     is_in_doubt: bool
 
-    def snapshot(self, reply: Reply) -> Snapshot:
+    def snapshot(self, reply: Reply, origin: str = "") -> Snapshot:
         claim = Claim(
             self.id,
             unescape(self.account),
@@ -68,6 +69,7 @@ class Row(Struct, array_like=True, gc=False):
             self.remember,
             self.resume_within,
             self.has_on_end,
+            unescape(origin),
         )
         job = StoredJob(
             claim,
@@ -79,6 +81,8 @@ class Row(Struct, array_like=True, gc=False):
             progress=bytes.fromhex(self.progress),
             ended_at=self.ended_at,
         )
-        if job.state is RUNNING:  # `lapsed` takes no lock, and so settles nothing.
-            job.state = job.pass_time(reply.now, reply.lease_now)
+        # `lapsed` and `search` take no lock, and so settle nothing.
+        job.state = job.pass_time(reply.now, reply.lease_now)
+        if job.state is EXPIRED:
+            job.claim, job.progress = replace(claim, origin=""), b""
         return job.snapshot(reply.now, reply.lease_now, unpack_answer(reply.data))

@@ -14,7 +14,7 @@ FORMAT = 1
 REVISION = 1
 # The oldest format whose workers these tables and functions still serve.
 OLDEST_SERVED = 1
-_FUNCTIONS = ("rules", "jobs", "limits", "sweep", "trip")
+_FUNCTIONS = ("rules", "jobs", "search", "limits", "sweep", "trip")
 
 _UNLESS_STORED = """DO $format$ BEGIN
 IF NOT EXISTS (SELECT FROM format WHERE version >= {number}) THEN

@@ -3,10 +3,13 @@
 import struct
 from collections.abc import Collection, Sequence
 from hashlib import blake2b
+from zlib import crc32
 
 import msgspec
 from msgspec import Raw, Struct
 from psycopg.pq.abc import PGresult
+
+from longrun.core.idempotency import key_as_sent
 
 LARGEST = (1 << 63) - 1  # Of a bigint. One argument beyond it would fail a whole trip.
 _LOCKS = 1024
@@ -41,6 +44,11 @@ def unescape(text: str) -> str:
 def digest(*names: str) -> str:
     """A uuid for some names, however long and whatever is in them."""
     return blake2b(ascii(names).encode(), digest_size=16).hexdigest()
+
+
+def start_of_key_ref(key: str) -> str:
+    """The same in every account and for every user, so that one index also finds a key anywhere."""
+    return f"{crc32(key_as_sent(key).encode()):08x}"
 
 
 def account_lock(account: str) -> int:

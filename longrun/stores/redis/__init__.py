@@ -19,9 +19,10 @@ class RedisStore:
         for_jobs = Servers(self._endpoint, terms, for_jobs=True)
         for_limits = Servers(self._endpoint, terms, for_jobs=False)
         listener, limits = Listener(for_jobs), RedisLimits(for_limits, terms.lease)
+        jobs = RedisJobs(for_jobs, listener, terms)
 
         def close() -> None:
-            for part in (listener, for_jobs, for_limits):
+            for part in (jobs.everyones, listener, for_jobs, for_limits):
                 part.close()
 
-        return Session(RedisJobs(for_jobs, listener, terms), listener, limits, limits, close)
+        return Session(jobs, listener, limits, limits, close)

@@ -10,13 +10,16 @@ from longrun.core.claim import WITHDRAWN_FOR, Admission, Claim
 from longrun.core.errors import ResultTooLarge, StoreUnavailable
 from longrun.core.job_state import RUNNING
 from longrun.core.outcome import Blob, Outcome
+from longrun.core.query import Query
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.runtime.base import Runtime
-from longrun.stores.answers import pack_answer, piece_number
+from longrun.stores.answers import note_number, pack_answer, piece_number
 from longrun.stores.protocol import Renewal, Terms
+from longrun.stores.redis.index import Index
 from longrun.stores.redis.records import job_of, record_of, snapshot_of
 from longrun.stores.redis.refusals import OutOfMemory
 from longrun.stores.redis.replicas import Unconfirmed
+from longrun.stores.redis.search import RedisSearch
 from longrun.stores.redis.servers import Call, Servers, always, never
 from longrun.stores.watchers import Watchers
 
@@ -44,6 +47,8 @@ class RedisJobs:
         self._watchers = watchers
         self._lease, self._allowance = terms.lease, terms.allowance
         self._index = [f"{servers.root}resumable"]
+        self.everyones = Index(servers, terms)
+        self._searcher = RedisSearch(servers, self.everyones, self._under)
 
     async def check(self, runtime: Runtime) -> None:
         for address in await self._servers.primaries(runtime):
@@ -74,6 +79,8 @@ class RedisJobs:
             with suppress(StoreUnavailable):
                 await self._run(runtime, "withdraw", claim.account, *step, must_last=never)
             raise
+        if reply == b"started":
+            self.everyones.note_running(claim)
         if isinstance(reply, bytes):
             return Admission(reply.decode())
         return snapshot_of(claim.account, *reply)
@@ -95,6 +102,9 @@ class RedisJobs:
             if (it.claim.resume_within or it.claim.has_on_end) and reply in _STILL_RUNS
         ]
         await self._servers.run_all(runtime, "leases", renewed)
+        for it, reply in zip(renewals, replies, strict=True):
+            if reply not in (b"lost", b"unknown"):
+                self.everyones.note_renewal(it.claim)
         return [Verdict.GO_ON if it == b"ended" else Verdict(it.decode()) for it in replies]
 
     async def finish(
@@ -105,6 +115,7 @@ class RedisJobs:
             claim.id, attempt, outcome.state, outcome.progress.decode(), len(body),
             sum(1 << blob for blob in outcome.erases()), outcome.frees_key,
             self._allowance.answers, self._allowance.size, self._lease,
+            bool(outcome.note) and note_number(attempt),
         )  # fmt: skip
         call, answer = (self._under(claim.account), step), pack_answer(outcome.answer)
         try:
@@ -112,11 +123,14 @@ class RedisJobs:
                 await self._servers.run(
                     runtime, "leases", self._indexing("add", claim, self._lease)
                 )
-            reply = await self._servers.run(runtime, "jobs/finish", call, answer)
+            reply = await self._servers.run(runtime, "jobs/finish", call, answer, outcome.note)
         except StoreUnavailable as error:
             error.holds_answers = self._servers.replicas.were_seen
             raise
-        return reply if isinstance(reply, int) else Verdict(reply.decode())
+        if isinstance(reply, bytes):
+            return Verdict(reply.decode())
+        self.everyones.note_end(claim, reply[0], reply[1:])
+        return len(reply) - 1
 
     async def read(self, runtime: Runtime, account: str, job_id: str) -> Snapshot | None:
         step = (job_id, True, self._allowance.refresh_on_use, job_id in self._watchers.by_job)
@@ -125,6 +139,12 @@ class RedisJobs:
 
     async def request_stop(self, runtime: Runtime, account: str, job_id: str) -> None:
         await self._run(runtime, "request_stop", account, job_id)
+
+    async def abandon(self, runtime: Runtime, claim: Claim, attempt: int, note: bytes) -> None:
+        call = self._under(claim.account), (claim.id, attempt, note_number(attempt + 1))
+        await self._servers.run(runtime, "jobs/abandon", call, note)
+        if claim.has_on_end:
+            await self._servers.run(runtime, "leases", self._indexing("put", claim, 0.0))
 
     async def append(
         self,
@@ -177,7 +197,9 @@ class RedisJobs:
     ) -> bool:
         await self._servers.run(runtime, "leases", self._indexing("add", claim, self._lease))
         step = (claim.id, attempt, taker, self._lease, max_running)
-        return bool(await self._run(runtime, "take_over", claim.account, *step))
+        if is_taken := bool(await self._run(runtime, "take_over", claim.account, *step)):
+            self.everyones.note_running(claim)
+        return is_taken
 
     async def put_off_end(
         self, runtime: Runtime, job: Snapshot, seconds: float | None, if_due: bool = False
@@ -196,6 +218,9 @@ class RedisJobs:
         below = "+inf" if before is None else f"({before}"
         replies = await self._run(runtime, "list", account, below, count, owner, must_last=never)
         return [snapshot_of(account, *reply) for reply in replies]
+
+    async def search(self, runtime: Runtime, query: Query, count: int) -> list[Snapshot]:
+        return await self._searcher.search(runtime, query, count)
 
     async def accounts(self, runtime: Runtime) -> list[str]:
         found = await self._scan(runtime, self._servers.root + "{*}:listed")

@@ -36,9 +36,11 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     blob_bytes: int = 0
     has_on_end: bool = False
     end_due: float = -1  # Below 0 while nothing is owed.
+    origin: str = ""
 
 
 _decode = msgspec.msgpack.Decoder(tuple[Record, float, float]).decode
+decode_record = msgspec.msgpack.Decoder(Record).decode
 
 
 def record_of(it: Claim, attempt: int = 1) -> Record:
@@ -46,6 +48,7 @@ def record_of(it: Claim, attempt: int = 1) -> Record:
         it.id, it.kind, it.route, it.owner, it.key, it.fingerprint, it.cancellable, it.keep,
         it.remember, format=2, sameness=it.sameness, twin=it.twin, resume_within=it.resume_within,
         attempt=attempt, has_on_end=it.has_on_end, end_due=0 if it.has_on_end else -1,
+        origin=it.origin,
     )  # fmt: skip
 
 
@@ -59,7 +62,7 @@ def job_of(account: str, packed: bytes) -> tuple[StoredJob, float, float]:
     it, now, lease_now = _decode(packed)
     claim = Claim(
         it.id, account, it.kind, it.route, it.owner, it.key, it.fingerprint, it.sameness, it.twin,
-        it.cancellable, it.keep, it.remember, it.resume_within, it.has_on_end,
+        it.cancellable, it.keep, it.remember, it.resume_within, it.has_on_end, it.origin,
     )  # fmt: skip
     job = StoredJob(claim, it.position, it.started_at, it.alive_until, it.state, it.attempt)
     job.progress, job.ended_at = it.progress.encode(), it.ended_at

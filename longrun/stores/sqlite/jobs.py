@@ -10,13 +10,16 @@ from longrun.core.claim import STARTED, WITHDRAWN_FOR, Admission, Claim
 from longrun.core.errors import ResultTooLarge, StoreUnavailable
 from longrun.core.job_state import EXPIRED, RUNNING
 from longrun.core.outcome import Blob, Outcome
+from longrun.core.query import Query
 from longrun.core.stored_job import Snapshot, Verdict
+from longrun.runtime.base import Runtime
 from longrun.runtime.chore import Chore
 from longrun.runtime.threads import THREADS, run_blocking
-from longrun.stores.answers import pack_answer, piece_number
+from longrun.stores.answers import note_number, pack_answer, piece_number
 from longrun.stores.protocol import Renewal, Terms
 from longrun.stores.sqlite.database import Database, Write, step
 from longrun.stores.sqlite.rows import ALIVE_UNTIL, JobRows
+from longrun.stores.sqlite.search import SQLiteSearch
 
 _EARLIER = """WHERE position = coalesce(
         (SELECT position FROM jobs WHERE id = :id),
@@ -42,8 +45,9 @@ _OVERDUE = f"""SELECT id FROM jobs {_RUNNING} {ALIVE_UNTIL} <= :lease_now
 
 
 class SQLiteJobs(JobRows):
-    def __init__(self, db: Database, terms: Terms) -> None:
+    def __init__(self, db: Database, searcher: SQLiteSearch, terms: Terms) -> None:
         super().__init__(db, terms)
+        self._searcher = searcher
         self.sweeper = Chore(terms.clock.waits, 5.0, self._sweep)
 
     @step
@@ -91,7 +95,8 @@ class SQLiteJobs(JobRows):
         end = (outcome.state.value, outcome.progress, outcome.frees_key)
         answer = (pack_answer(outcome.answer), len(body), sum(1 << it for it in outcome.erases()))
         lease = claim.has_on_end and self._terms.lease
-        row = (*job, *end, *answer, allowance.answers, allowance.size, lease)
+        note = (note_number(attempt), outcome.note) if outcome.note else (0, 0)
+        row = (*job, *end, *answer, allowance.answers, allowance.size, lease, *note)
         if replies := await Write("finishes", [row], True):
             return replies.count(("evicted",))
         verdict = await self._judge(claim, attempt)
@@ -106,6 +111,10 @@ class SQLiteJobs(JobRows):
     async def request_stop(self, account: str, job_id: str) -> None:
         if (job := await self._find(account, job_id)) and job.may_be_stopped():
             await Write("stops", [(job_id,)], True)
+
+    @step
+    async def abandon(self, claim: Claim, attempt: int, note: bytes) -> None:
+        await Write("abandonments", [(claim.id, attempt, note_number(attempt + 1), note)], True)
 
     @step
     async def append(
@@ -156,6 +165,9 @@ class SQLiteJobs(JobRows):
         page = {"before": 1 << 62 if before is None else before, "n": count}
         jobs = await self._select(_LISTED, False, owner=self._prefix + account, by=owner, **page)
         return [self._show(job) for job in jobs if job.state is not EXPIRED]
+
+    async def search(self, runtime: Runtime, query: Query, count: int) -> list[Snapshot]:
+        return await self._searcher.search(runtime, query, count)
 
     @step
     async def accounts(self) -> list[str]:

@@ -2,6 +2,8 @@
 
 import shutil
 
+from msgspec.structs import replace
+
 from longrun.core.claim import Claim, is_within_fair_share
 from longrun.core.job_state import EXPIRED, FORGOTTEN, RUNNING, State
 from longrun.core.stored_job import Snapshot, StoredJob
@@ -12,8 +14,8 @@ from longrun.stores.sqlite.database import CannotWrite, Database, Locked, Write
 # As in the view `overdue`.
 ALIVE_UNTIL = "CASE WHEN lease_from > :lease_now + 60 THEN resume_within ELSE lease_until END"
 _SELECT = f"""SELECT id, owner, kind, route, credential, key, fingerprint, sameness, twin,
-    cancellable, keep, remember, resume_within, has_on_end, position, started_at, {ALIVE_UNTIL},
-    state, attempt, taker, stop_requested, progress, NULL, ended_at,
+    cancellable, keep, remember, resume_within, has_on_end, origin, position, started_at,
+    {ALIVE_UNTIL}, state, attempt, taker, stop_requested, progress, NULL, ended_at,
     CASE WHEN has_on_end THEN (SELECT end_due FROM owed_ends WHERE job = position) END, lease_until,
     used < (SELECT max(used) FROM jobs AS kept WHERE owner = jobs.owner AND used NOT NULL),
     (SELECT answer FROM answers WHERE :with_answer AND position = jobs.position) FROM jobs """
@@ -50,14 +52,14 @@ class JobRows:
                 fields = [*row]
                 fields[1], fields[9] = row[1].removeprefix(self._prefix), bool(row[9])
                 fields[13] = bool(row[13])
-                job = Job(Claim(*fields[:14]), *row[14:])
+                job = Job(Claim(*fields[:15]), *row[15:])
                 job.state = State(job.state)
                 state = job.pass_time(self._now, self._lease_now)
                 if state is FORGOTTEN or (job.state is RUNNING and state is not RUNNING):
                     overdue.append((job.claim.id,))
                 job.state = state
                 if state is EXPIRED:
-                    job.progress, job.packed = b"", None
+                    job.claim, job.progress, job.packed = replace(job.claim, origin=""), b"", None
                 if state is not FORGOTTEN:
                     jobs.append(job)
             if not overdue or not may_write:

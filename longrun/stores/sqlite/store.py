@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from functools import partial
 from pathlib import Path
 
 from longrun.core.errors import StoreMisconfigured
@@ -10,6 +11,7 @@ from longrun.stores.protocol import LIMIT_PATIENCE, Session, Terms
 from longrun.stores.sqlite.database import Database
 from longrun.stores.sqlite.jobs import SQLiteJobs
 from longrun.stores.sqlite.limits import SQLiteLimits
+from longrun.stores.sqlite.search import SQLiteSearch
 from longrun.stores.sqlite.watcher import Watcher
 
 
@@ -47,8 +49,10 @@ class SQLiteStore:
             raise StoreMisconfigured(f"there is no store at {self.path}: check the path")
 
     def open(self, terms: Terms) -> Session:
-        jobs = SQLiteJobs(Database(self.path, "jobs", terms.clock, terms.patience), terms)
-        news = Watcher(Database(self.path, "jobs", terms.clock, terms.patience), terms.clock.real)
+        connection = partial(Database, self.path, "jobs", terms.clock, terms.patience)
+        searcher = SQLiteSearch(connection(), terms)
+        jobs = SQLiteJobs(connection(), searcher, terms)
+        news = Watcher(connection(), terms.clock.real)
         # A file apart, so that counting a request never waits behind a job's fsync.
         apart = Database(Path(f"{self.path}-limits"), "limits", terms.clock, LIMIT_PATIENCE)
         limits = SQLiteLimits(apart, terms)
@@ -56,7 +60,7 @@ class SQLiteStore:
         def close() -> None:
             for sweeper in (jobs.sweeper, limits.sweeper):
                 sweeper.cancel()
-            for db in (jobs.db, news.db, limits.db):
+            for db in (jobs.db, searcher.db, news.db, limits.db):
                 db.close()
 
         return Session(jobs, news, limits, limits, close)

@@ -4,10 +4,13 @@ import os
 from collections.abc import Sequence
 from typing import Self
 
+from msgspec.structs import replace
+
 from longrun.core.account_lru import Allowance
 from longrun.core.claim import STARTED, Admission, Claim
 from longrun.core.job_state import State
 from longrun.core.outcome import Answer, Blob, InBlob, Outcome
+from longrun.core.query import Query, place_of
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.core.token_bucket import Decision, Rate
 from longrun.runtime.clock import Clock
@@ -16,6 +19,7 @@ from longrun.runtime.timers import REAL_TIMERS, Timers
 from longrun.stores.protocol import Renewal, Store, Terms
 
 LEASE, KEEP, REMEMBER = 30.0, 100.0, 200.0
+EPOCH = 1_800_000_000
 
 
 def new_claim(
@@ -33,10 +37,11 @@ def new_claim(
     remember: float = REMEMBER,
     resume_within: float = 0.0,
     has_on_end: bool = False,
+    origin: str = "",
 ) -> Claim:
     """In `owner`, `fingerprint`, `sameness` and `twin`, one character stands for a digest."""
     digests: tuple[str, str, str] = (fingerprint * 32, sameness * 32, twin * 32 if owner else "")
-    terms = (cancellable, keep, remember, resume_within, has_on_end)
+    terms = (cancellable, keep, remember, resume_within, has_on_end, origin)
     job_id = os.urandom(16).hex()
     return Claim(job_id, account, kind, route, owner * 32, key, *(digests + terms))
 
@@ -55,7 +60,7 @@ class Driver:
         self.elapsed = 0.0
         self.namespace = namespace or f"conformance-{os.urandom(6).hex()}"
         timers = REAL_TIMERS if real_time else Timers(lambda: self.elapsed)
-        clock = Clock(lambda: 1_800_000_000 + self.elapsed, timers, timers)
+        clock = Clock(lambda: EPOCH + self.elapsed, timers, timers)
         self.session = store.open(Terms(self.namespace, clock, LEASE, allowance or Allowance()))
         self._jobs = self.session.jobs
 
@@ -93,11 +98,12 @@ class Driver:
         frees_key: bool = False,
         attempt: int = 1,
         progress: bytes = b"",
+        note: bytes = b"",
     ) -> int | Verdict:
         has_answer = state in (State.COMPLETED, State.FAILED)
         headers = [(b"link", b"<\xff\0>"), (b"Link", b"<b>")]
         answer = Answer(200, headers, body, "Fine") if has_answer else None
-        outcome = Outcome(state, answer, frees_key, progress)
+        outcome = Outcome(state, answer, frees_key, progress, note)
         return run_blocking(self._jobs.finish(THREADS, job, attempt, outcome))
 
     def complete(self, job: Claim, body: bytes = b"done") -> Claim:
@@ -125,6 +131,17 @@ class Driver:
 
     def request_stop(self, job: Claim) -> None:
         run_blocking(self._jobs.request_stop(THREADS, job.account, job.id))
+
+    def abandon(self, job: Claim, attempt: int = 1, note: bytes = b"abandoned") -> None:
+        run_blocking(self._jobs.abandon(THREADS, job, attempt, note))
+
+    def search(self, query: Query, page: int = 2) -> list[Snapshot]:
+        jobs: list[Snapshot] = []
+        while more := run_blocking(self._jobs.search(THREADS, query, page)):
+            assert len(more) <= page and all(job.answer is None for job in more)
+            jobs += more
+            query = replace(query, before=place_of(more[-1]))
+        return jobs
 
     def append(
         self, job: Claim, blob: Blob, offset: int, pieces: Sequence[bytes], attempt: int = 1

@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from longrun.core.account_lru import Allowance
 from longrun.core.claim import STARTED, Claim
-from longrun.core.job_state import TRANSITIONS, State
+from longrun.core.job_state import STATUS_OF, TRANSITIONS, State
 from longrun.core.outcome import Blob, InBlob
+from longrun.core.query import Query
 from longrun.core.stored_job import Snapshot
 from longrun.core.token_bucket import Rate
 from longrun.stores.memory import MemoryStore
 from longrun.stores.protocol import Store
-from longrun.testing.conformance.driver import LEASE, Driver, new_claim
+from longrun.testing.conformance.driver import EPOCH, LEASE, Driver, new_claim
 
 T = TypeVar("T")
 
@@ -48,7 +49,18 @@ FIELDS: dict[str, st.SearchStrategy[Any]] = {
     "remember": _mostly(200.0, 0.0),
     "resume_within": _mostly(0.0, 60.0, 60.0),
     "has_on_end": st.booleans(),
+    "origin": st.sampled_from(["", "\0web-1:7\0POST\0\0/ü\\n"]),
 }
+_QUERIES = st.builds(
+    Query,
+    id=st.just(""),
+    key=_mostly("", "1", "order:2", "2", "{*}'\\\""),
+    account=_mostly("", "acme"),
+    kind=_mostly("", "export", "import {x}*"),
+    states=_mostly(tuple(STATUS_OF), (State.RUNNING,), (State.INTERRUPTED, State.EXPIRED)),
+    since=_mostly(0.0, EPOCH + 0.5, EPOCH + 30.0),
+    before=_mostly((1e10, ""), (EPOCH + 30.0, "")),
+)
 
 
 class SameAsMemory(RuleBasedStateMachine):
@@ -62,6 +74,8 @@ class SameAsMemory(RuleBasedStateMachine):
 
     def teardown(self) -> None:
         try:
+            if self._drivers:
+                self.search(Query())
             for job in self._started:
                 self.read(job)
                 for blob in Blob:
@@ -71,9 +85,11 @@ class SameAsMemory(RuleBasedStateMachine):
                 driver.session.close()
 
     def _agree(self, step: Callable[[Driver], T]) -> T:
-        # Each store numbers its list in its own way.
+        # Each store numbers its list in its own way, and only a search need bring an origin.
         got, expected = (
-            replace(it, position=0) if isinstance(it, Snapshot) else it
+            replace(it, position=0, claim=replace(it.claim, origin=""))
+            if isinstance(it, Snapshot)
+            else it
             for it in map(step, self._drivers)
         )
         assert got == expected, f"the store gave\n{got}\nwhere the memory store gave\n{expected}"
@@ -125,6 +141,7 @@ class SameAsMemory(RuleBasedStateMachine):
         frees_key=st.booleans(),
         attempt=_ATTEMPTS,
         progress=_PROGRESS,
+        note=st.sampled_from([b"", b"\0note\xff"]),
     )
     def finish(self, job: Claim, **outcome: Any) -> None:
         self._agree(lambda it: it.finish(job, **outcome))
@@ -171,6 +188,23 @@ class SameAsMemory(RuleBasedStateMachine):
         self._agree(lambda it: it.request_stop(job))
         self.renew(job, b"", 1, LEASE)
 
+    @rule(job=jobs, attempt=_ATTEMPTS)
+    def abandon(self, job: Claim, attempt: int) -> None:
+        self._agree(lambda it: it.abandon(job, attempt))
+        self.read(job)
+        self._agree(Driver.lapsed)
+
+    @rule(query=_QUERIES)
+    def search(self, query: Query) -> None:
+        for job in self._started:  # Stores may differ in which steps see a lapse.
+            self._agree(lambda it, job=job: it.pieces(job, Blob.NOTES))  # type: ignore[misc]
+        self._agree(lambda it: [replace(job, position=0) for job in it.search(query)])
+
+    @rule(job=jobs, query=_QUERIES)
+    def search_by_id(self, job: Claim, query: Query) -> None:
+        self.search(Query(job.id))
+        self.search(replace(query, id=job.id))
+
     @rule(job=jobs)
     def withdraw(self, job: Claim) -> None:
         self._agree(lambda it: it.withdraw(job))
@@ -207,7 +241,7 @@ def walk_through_attempts(store: Store, seed: int) -> None:
             job = pick(jobs)
             found = machine.find(job)
             attempt = max(1, (found.attempt if found else 1) - pick([0, 0, 0, 1]))
-            match dice.randrange(8):
+            match dice.randrange(9):
                 case 0:
                     machine.pass_time(pick([4, 12, 30, 70]))
                 case 1:
@@ -218,6 +252,10 @@ def walk_through_attempts(store: Store, seed: int) -> None:
                     machine.append(job, pick(list(Blob)), 0, attempt)
                 case 4 | 5:
                     machine.take_over(job, attempt, pick("ab"), pick([0, 1, 3]))
+                case 6 if dice.random() < 0.2:
+                    machine.abandon(job, attempt)
+                case 6:
+                    machine.search(Query())
                 case _:
                     seconds, if_due = pick([None, 4.0, 70.0]), pick([True, False])
                     machine.put_off_end(job, None, seconds=seconds, if_due=if_due, attempt=attempt)

@@ -14,10 +14,11 @@ from longrun.core.account_lru import Allowance
 from longrun.core.claim import Admission
 from longrun.core.job_state import State
 from longrun.core.outcome import Blob, InBlob
+from longrun.core.query import Query
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.core.token_bucket import Rate
 from longrun.stores.protocol import Store
-from longrun.testing.conformance.driver import KEEP, LEASE, REMEMBER, Driver, new_claim
+from longrun.testing.conformance.driver import EPOCH, KEEP, LEASE, REMEMBER, Driver, new_claim
 from longrun.testing.conformance.machine import SameAsMemory, walk_through_attempts
 
 _KEY = "order-2027"
@@ -316,6 +317,67 @@ class StoreConformance:
             it.renew_slot("a")
             it.elapsed += 1
             assert [it.hold(holder) for holder in "de"] == [True, False]
+
+    def test_an_abandoned_job_ends_now_and_takes_no_more_writes(self, store: Store) -> None:
+        with Driver(store) as it:
+            job = it.start(new_claim(_KEY, resume_within=60, has_on_end=True))
+            it.abandon(job, attempt=2)
+            assert it.state(job) is State.RUNNING
+            it.abandon(job, note=b"first")
+            it.abandon(job, note=b"second")
+            assert it.pieces(job, Blob.NOTES, 1) == [b"first"]
+            assert it.lapsed() == {job.id: 2}  # For its `on_end`.
+            it.start(new_claim(owner=""), cap=1)
+            writes = [it.renew(job), it.finish(job), it.append(job, Blob.LATE, 0, [b"late"])]
+            assert writes == [Verdict.LOST] * 3 and it.pieces(job, Blob.LATE) == []
+            assert not it.take_over(job, 2, "a repeat", cap=9)
+            assert it.found(new_claim(_KEY)).state is State.INTERRUPTED
+
+    def test_origin_and_notes_last_as_the_answer_does(self, store: Store) -> None:
+        with Driver(store) as it:
+            job = it.start(new_claim(origin="here"))
+            it.finish(job, note=b"with the outcome")
+            assert it.pieces(job, Blob.NOTES) == [b"with the outcome"]
+            it.elapsed += KEEP - 1
+            it.append(job, Blob.NOTES, 0, [b"after it"])
+            assert it.pieces(job, Blob.NOTES) == [b"after it"]
+            assert [found.claim.origin for found in it.search(Query(job.id))] == ["here"]
+            it.elapsed += 1
+            assert [found.claim.origin for found in it.search(Query(job.id))] == [""]
+            assert it.pieces(job, Blob.NOTES) == []
+
+    def test_a_search_spans_accounts_and_counts_as_no_use(self, store: Store) -> None:
+        with Driver(store, Allowance(answers=2)) as it, Driver(store) as neighbour:
+
+            def found(**query: Any) -> list[str]:
+                return [job.claim.id for job in it.search(Query(**query))]
+
+            assert found() == []
+            neighbour.complete(new_claim(_KEY))
+            jobs = []
+            for account, kind, key in [
+                ("a", "x", _KEY),
+                ("b", "y", f"user {_KEY}"),
+                ("a", "y", ""),
+            ]:
+                jobs.append(it.complete(new_claim(key, account=account, kind=kind)).id)
+                it.elapsed += 1
+            first, second, third = jobs
+            running = it.start(new_claim(f"x{_KEY}", account="c", kind="x")).id
+            assert found() == [running, third, second, first]
+            assert found(kind="x") == [running, first]
+            assert found(account="a") == [third, first]
+            assert found(since=EPOCH + 1, before=(EPOCH + 3, "")) == [third, second]
+            assert found(key=_KEY) == [second, first]
+            assert found(key=_KEY, account="a") == found(id=first) == [first]
+
+            it.complete(new_claim(account="a", kind="z"))
+            assert found(kind="x") == [running]
+            assert found(key=_KEY, states=(State.EXPIRED,)) == found(id=first) == [first]
+            it.elapsed += LEASE
+            assert found(states=(State.INTERRUPTED,)) == [running]
+            it.elapsed += KEEP + REMEMBER
+            assert found() == found(key=_KEY) == found(id=first) == []
 
     def test_random_attempts_give_what_the_memory_store_gives(self, store: Store) -> None:
         for seed in range(6):

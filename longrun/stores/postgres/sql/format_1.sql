@@ -6,7 +6,7 @@ CREATE SEQUENCE turns;  -- Orders an account's list and its LRU.
 CREATE TABLE jobs (
     ref uuid PRIMARY KEY,
     account uuid NOT NULL,
-    key_ref uuid,  -- Null without a key, and once an answer has freed it.
+    key_ref uuid,  -- Null without a key, and once freed. It starts alike for the same key.
     position bigint NOT NULL DEFAULT nextval('turns'),
     used bigint DEFAULT 0,  -- Its place in the LRU: 0 until it has an outcome, null once expired.
     size bigint NOT NULL DEFAULT 0,
@@ -38,6 +38,7 @@ CREATE TABLE jobs (
     sameness text NOT NULL,
     twin text NOT NULL,
     taker text NOT NULL DEFAULT '',
+    origin text NOT NULL DEFAULT '',
     progress bytea NOT NULL DEFAULT '',
     answer bytea
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
@@ -46,6 +47,8 @@ CREATE UNIQUE INDEX jobs_by_key ON jobs (key_ref) WHERE key_ref IS NOT NULL;
 CREATE INDEX jobs_by_use ON jobs (account, used) WITH (deduplicate_items = off)
     WHERE used IS NOT NULL;
 CREATE INDEX jobs_by_due ON jobs (namespace, due_at);
+CREATE INDEX jobs_by_start ON jobs (namespace, state, left(kind, 100), started_at)
+    WHERE state <> 'expired';
 CREATE INDEX jobs_unsettled ON jobs (namespace)
     WHERE state = 'running' AND resume_within > 0 OR end_due IS NOT NULL;
 

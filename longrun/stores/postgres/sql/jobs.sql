@@ -6,7 +6,7 @@ CREATE OR REPLACE FUNCTION claim(
     _fingerprint text, _sameness text, _twin text, _cancellable boolean,
     _keep float8, _remember float8, _resume_within float8, _has_on_end boolean,
     _lease float8, _max_running bigint, _has_room boolean, _refresh_on_use boolean,
-    _attempt integer, _request bytea
+    _attempt integer, _origin text, _request bytea
 ) RETURNS reply LANGUAGE plpgsql AS $$
 DECLARE
     job jobs;
@@ -57,13 +57,13 @@ BEGIN
     INSERT INTO jobs (
         ref, account, key_ref, namespace, id, account_name, kind, route, owner, key, fingerprint,
         sameness, twin, cancellable, keep, remember, resume_within, started_at, alive_until, due_at,
-        has_on_end, end_due, attempt, has_pieces
+        has_on_end, end_due, attempt, has_pieces, origin
     ) VALUES (
         _ref, _account, _key_ref, trip.namespace, _id, _account_name, _kind, _route, _owner, _key,
         _fingerprint, _sameness, _twin, _cancellable, _keep, _remember, _resume_within, trip.now,
         trip.lease_now + _lease + _resume_within,
         trip.now + _lease + coalesce(nullif(_resume_within, 0), _keep),
-        _has_on_end, CASE WHEN _has_on_end THEN 0 END, _attempt, _request <> ''
+        _has_on_end, CASE WHEN _has_on_end THEN 0 END, _attempt, _request <> '', _origin
     );
     IF _request <> '' THEN
         INSERT INTO pieces VALUES (_ref, 1::bigint << 32, _request);  -- `Blob.REQUEST`
@@ -124,7 +124,7 @@ END $$;
 CREATE OR REPLACE FUNCTION finish(
     trip trip, _account uuid, _ref uuid, _attempt integer, _state text, _from_states jsonb,
     _frees_key boolean, _progress bytea, _answer bytea, _size bigint, _erased_blobs jsonb,
-    _most bigint, _most_bytes bigint, _lease float8
+    _most bigint, _most_bytes bigint, _lease float8, _note_number bigint, _note bytea
 ) RETURNS reply LANGUAGE plpgsql AS $$
 DECLARE
     job jobs := find(trip, _account, _ref);
@@ -137,6 +137,9 @@ BEGIN
     IF job.has_pieces THEN
         DELETE FROM pieces WHERE ref = _ref AND _erased_blobs @> to_jsonb(number >> 32);
     END IF;
+    IF _note IS NOT NULL THEN
+        PERFORM put_piece(_ref, _note_number, _note);
+    END IF;
     IF job.used > 0 THEN
         PERFORM leave_lru(job);
     END IF;
@@ -148,6 +151,7 @@ BEGIN
         end_due = CASE WHEN has_on_end THEN trip.now + _lease END,
         key_ref = CASE WHEN NOT _frees_key THEN key_ref END,
         key = CASE WHEN _frees_key THEN '' ELSE key END,
+        has_pieces = has_pieces OR _note IS NOT NULL,
         is_in_doubt = current_setting('synchronous_standby_names') <> ''
     WHERE ref = _ref;
     RETURN (
@@ -192,6 +196,21 @@ BEGIN
     RETURN (NULL::json, NULL::bytea, FOUND);
 END $$;
 
+CREATE OR REPLACE FUNCTION abandon(
+    trip trip, _account uuid, _ref uuid, _attempt integer, _note_number bigint, _note bytea
+) RETURNS reply LANGUAGE plpgsql AS $$
+DECLARE
+    job jobs := find(trip, _account, _ref);
+BEGIN
+    IF job.state = 'running' AND job.attempt = _attempt THEN
+        UPDATE jobs SET attempt = attempt + 1, resume_within = 0, alive_until = trip.lease_now,
+            has_pieces = true
+        WHERE ref = _ref RETURNING * INTO job;
+        PERFORM settle(job, trip), put_piece(_ref, _note_number, _note), announce(_ref);
+    END IF;
+    RETURN confirm(_ref, NULL);
+END $$;
+
 -- `_data` is the pieces, end to end.
 CREATE OR REPLACE FUNCTION append(
     trip trip, _account uuid, _ref uuid, _attempt integer, _first bigint, _sizes jsonb, _data bytea
@@ -201,13 +220,14 @@ DECLARE
     start integer := 1;
     length integer;
 BEGIN
-    IF (job.attempt = _attempt OR _first >> 32 = 4)  -- `Blob.LATE`
-        AND job.state IN ('running', 'interrupted')
+    -- `StoredJob.takes`. `Blob.NOTES` is 3, and `Blob.LATE` is 4.
+    IF job.state IN ('running', 'interrupted')
+        AND (job.attempt = _attempt OR _first >> 32 = 4 AND job.resume_within > 0)
+        OR job.state <> 'expired' AND job.attempt = _attempt AND _first >> 32 = 3
     THEN
         FOR step IN 0..jsonb_array_length(_sizes) - 1 LOOP
             length := _sizes->step;
-            INSERT INTO pieces VALUES (_ref, _first + step, substring(_data, start, length))
-            ON CONFLICT (ref, number) DO UPDATE SET piece = excluded.piece;
+            PERFORM put_piece(_ref, _first + step, substring(_data, start, length));
             start := start + length;
         END LOOP;
         UPDATE jobs SET has_pieces = true, news = news + 1 WHERE ref = _ref;

@@ -46,7 +46,7 @@ END $$;
 CREATE OR REPLACE FUNCTION expire(_ref uuid, _has_pieces boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE jobs SET state = 'expired', used = NULL, answer = NULL, progress = '',
+    UPDATE jobs SET state = 'expired', used = NULL, answer = NULL, progress = '', origin = '',
         has_pieces = false, due_at = ended_at + keep + remember
     WHERE ref = _ref;
     IF _has_pieces THEN
@@ -107,6 +107,13 @@ BEGIN
         PERFORM settle(job, trip);
         SELECT * INTO job FROM jobs WHERE ref = _ref;
     END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION put_piece(_ref uuid, _number bigint, _piece bytea) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO pieces VALUES (_ref, _number, _piece)
+    ON CONFLICT (ref, number) DO UPDATE SET piece = excluded.piece;
 END $$;
 
 CREATE OR REPLACE FUNCTION count_as_use(_account uuid, _ref uuid, _used bigint) RETURNS void

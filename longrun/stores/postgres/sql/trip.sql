@@ -46,12 +46,13 @@ BEGIN
             trip, (s->>2)::uuid, (s->>3)::uuid, (s->>4)::uuid, s->>5, s->>6, s->>7, s->>8, s->>9,
             s->>10, s->>11, s->>12, s->>13, (s->14)::boolean, (s->15)::float8, (s->16)::float8,
             (s->17)::float8, (s->18)::boolean, (s->19)::float8, (s->20)::bigint, (s->21)::boolean,
-            (s->22)::boolean, (s->23)::integer, substring(data, start, (s->1)::integer)
+            (s->22)::boolean, (s->23)::integer, s->>24, substring(data, start, (s->1)::integer)
         );
         WHEN 'finish' THEN reply := finish(
             trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, s->>5, s->6, (s->7)::boolean,
             decode(s->>8, 'hex'), substring(data, start, (s->1)::integer), (s->9)::bigint, s->10,
-            (s->11)::bigint, (s->12)::bigint, (s->13)::float8
+            (s->11)::bigint, (s->12)::bigint, (s->13)::float8, (s->14)::bigint,
+            decode(s->>15, 'hex')
         );
         WHEN 'read' THEN
             reply := read(trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::boolean, (s->5)::boolean);
@@ -68,6 +69,14 @@ BEGIN
             reply := read_blob(trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::bigint, (s->5)::bigint);
         WHEN 'withdraw' THEN reply := withdraw(trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::float8);
         WHEN 'request_stop' THEN reply := request_stop(trip, (s->>2)::uuid, (s->>3)::uuid);
+        WHEN 'abandon' THEN reply := abandon(
+            trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, (s->5)::bigint,
+            substring(data, start, (s->1)::integer)
+        );
+        WHEN 'search' THEN reply := search(
+            trip, (s->>2)::uuid, s->>3, s->>4, (s->>5)::uuid, s->>6, s->7, (s->8)::float8,
+            (s->9)::float8, s->>10, (s->11)::bigint
+        );
         WHEN 'lapsed' THEN reply := lapsed(trip, (s->2)::bigint, s->>3);
         WHEN 'take_over' THEN reply := take_over(
             trip, (s->>2)::uuid, (s->>3)::uuid, (s->4)::integer, s->>5, (s->6)::float8,

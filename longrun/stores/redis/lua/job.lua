@@ -13,7 +13,8 @@ local STATE, PROGRESS, STOP, POSITION, STARTED, ENDED = 10, 11, 12, 13, 14, 15
 local ALIVE_UNTIL, WATCHED, SIZE = 16, 17, 18
 -- Format 1 ends here. Its scripts keep the fields that follow, and its jobs lack them.
 local SAMENESS, TWIN, RESUME_WITHIN, ATTEMPT, TAKER, BLOB_BYTES = 20, 21, 22, 23, 24, 25
-local HAS_ON_END, END_DUE = 26, 27
+local HAS_ON_END, END_DUE, ORIGIN = 26, 27, 28
+local ORIGIN_PIECE = BLOB.NOTES * 2 ^ 32 + 2 ^ 31
 local FEW_BYTES = 65536 -- Too few to be anyone's unfair share.
 
 local under = KEYS[1]
@@ -70,6 +71,18 @@ local function erase(job, blobs) -- One bit for each.
   end
 end
 
+local function put_note(job, number, note)
+  call('HSET', under .. 'chunks:' .. job[ID], string.format('%d', number), note)
+  job[BLOB_BYTES] = job[BLOB_BYTES] + #note
+end
+
+-- The record of an ended job outlasts its answer, and its origin must not.
+local function move_origin(job)
+  if (job[ORIGIN] or '') == '' then return end
+  put_note(job, ORIGIN_PIECE, job[ORIGIN])
+  job[ORIGIN] = ''
+end
+
 local function drop_answer(entry, runs_again)
   local id = string.sub(entry, 1, 32)
   call('ZREM', under .. 'expiry', entry)
@@ -98,8 +111,11 @@ local function find(id, spares_lapse)
     local overdue = lease_now - job[ALIVE_UNTIL]
     if overdue < 0 or spares_lapse then return job end
     job[STATE], job[ENDED] = 'interrupted', math.max(job[STARTED], now - overdue)
+    go_on_if_full()
+    move_origin(job)
     resave(job)
     local left = job[ENDED] + job[KEEP] - now
+    if has_pieces(job) then outlive(under .. 'chunks:' .. id, left) end
     call('SET', under .. 'answer:' .. id, cmsgpack.pack(nil), 'PX', ttl(left))
     call('ZADD', under .. 'expiry', job[ENDED] + job[KEEP], answer_entry(job))
     outlive(under .. 'expiry', left)

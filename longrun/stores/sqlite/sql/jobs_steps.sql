@@ -4,7 +4,7 @@ CREATE TEMP TRIGGER batch AFTER UPDATE ON clock BEGIN
     DELETE FROM replies;
     DELETE FROM claims; DELETE FROM withdrawals; DELETE FROM renewals; DELETE FROM take_overs;
     DELETE FROM stops; DELETE FROM pieces; DELETE FROM finishes; DELETE FROM uses;
-    DELETE FROM sweeps; DELETE FROM put_offs;
+    DELETE FROM sweeps; DELETE FROM put_offs; DELETE FROM abandonments;
 END;
 
 -- `StoredJob.pass_time`. A lease from the future began before a reboot, and lapsed at the boot.
@@ -29,7 +29,7 @@ CREATE TEMP TRIGGER expire AFTER UPDATE OF state ON main.jobs WHEN NEW.state = '
     UPDATE totals SET answers = answers - 1, size = size - OLD.size
     WHERE owner = OLD.owner AND OLD.used NOT NULL;
     DELETE FROM totals WHERE owner = OLD.owner AND answers = 0;
-    UPDATE jobs SET progress = x'', used = NULL, due_at = ended_at + keep + remember
+    UPDATE jobs SET progress = x'', origin = '', used = NULL, due_at = ended_at + keep + remember
     WHERE position = OLD.position;
 END;
 CREATE TEMP TRIGGER forget AFTER DELETE ON main.jobs WHEN OLD.has_on_end BEGIN
@@ -40,7 +40,8 @@ CREATE TEMP TRIGGER sweep AFTER DELETE ON sweeps BEGIN DELETE FROM overdue WHERE
 
 CREATE TEMP TABLE claims (
     step, id, owner, kind, route, credential, key, fingerprint, sameness, twin, cancellable,
-    keep, remember, resume_within, has_on_end, lease, max_running, has_room, request, attempt
+    keep, remember, resume_within, has_on_end, origin, lease, max_running, has_room, request,
+    attempt
 );
 CREATE TEMP TRIGGER claim AFTER DELETE ON claims BEGIN
     DELETE FROM overdue WHERE owner = OLD.owner AND kind = OLD.kind AND state = 'running' AND (
@@ -59,11 +60,11 @@ CREATE TEMP TRIGGER claim AFTER DELETE ON claims BEGIN
     FROM jobs INDEXED BY running WHERE owner = OLD.owner AND kind = OLD.kind AND state = 'running';
     INSERT INTO jobs (
         id, owner, kind, route, credential, key, fingerprint, sameness, twin, cancellable,
-        keep, remember, resume_within, has_on_end, attempt, state, started_at, lease_from,
+        keep, remember, resume_within, has_on_end, origin, attempt, state, started_at, lease_from,
         lease_until
     ) SELECT OLD.id, OLD.owner, OLD.kind, OLD.route, OLD.credential, OLD.key, OLD.fingerprint,
         OLD.sameness, OLD.twin, OLD.cancellable, OLD.keep, OLD.remember, OLD.resume_within,
-        OLD.has_on_end, OLD.attempt, 'running', now, lease_now,
+        OLD.has_on_end, OLD.origin, OLD.attempt, 'running', now, lease_now,
         lease_now + OLD.lease + OLD.resume_within
     FROM clock, replies WHERE replies.rowid = last_insert_rowid() AND reply = 'started';
     INSERT INTO chunks SELECT last_insert_rowid(), 1 << 32, OLD.request  -- `Blob.REQUEST` is 1.
@@ -140,10 +141,25 @@ CREATE TEMP TRIGGER stop AFTER DELETE ON stops BEGIN
     UPDATE jobs SET stop_requested = 1 WHERE id = OLD.id;
 END;
 
+CREATE TEMP TABLE abandonments (step, id, attempt, number, note);
+CREATE TEMP TRIGGER abandon AFTER DELETE ON abandonments BEGIN
+    DELETE FROM overdue WHERE id = OLD.id;
+    UPDATE jobs SET attempt = attempt + 1, resume_within = 0,
+        (lease_from, lease_until) = (SELECT lease_now, lease_now FROM clock)
+    WHERE id = OLD.id AND attempt = OLD.attempt AND state = 'running';
+    REPLACE INTO chunks SELECT position, OLD.number, OLD.note FROM jobs
+    WHERE id = OLD.id AND changes();
+    DELETE FROM overdue WHERE id = OLD.id;
+END;
+
+-- `StoredJob.takes`. `Blob.NOTES` is 3, and `Blob.LATE` is 4.
 CREATE TEMP TABLE pieces (step, id, attempt, number, piece);
 CREATE TEMP TRIGGER append AFTER DELETE ON pieces BEGIN
-    UPDATE jobs SET appends = appends + 1 WHERE id = OLD.id AND state IN ('running', 'interrupted')
-        AND (attempt = OLD.attempt OR OLD.number >> 32 = 4);  -- `Blob.LATE`
+    UPDATE jobs SET appends = appends + 1 WHERE id = OLD.id AND CASE
+        WHEN state IN ('running', 'interrupted')
+        THEN attempt = OLD.attempt OR OLD.number >> 32 = 4 AND resume_within
+        ELSE attempt = OLD.attempt AND OLD.number >> 32 = 3 AND state != 'expired'
+    END;
     REPLACE INTO chunks SELECT position, OLD.number, OLD.piece FROM jobs
     WHERE id = OLD.id AND changes();
 END;
@@ -158,7 +174,7 @@ END;
 -- It replies 'ended' if the job `may_end_as` that, and then 'evicted' for each answer that goes.
 CREATE TEMP TABLE finishes (
     step, id, owner, attempt, state, progress, frees_key, answer, size, erased,
-    most_answers, most_size, lease
+    most_answers, most_size, lease, note_number, note
 );
 CREATE TEMP TRIGGER age BEFORE DELETE ON finishes BEGIN DELETE FROM overdue WHERE id = OLD.id; END;
 CREATE TEMP TRIGGER finish AFTER DELETE ON finishes WHEN EXISTS (
@@ -172,6 +188,8 @@ CREATE TEMP TRIGGER finish AFTER DELETE ON finishes WHEN EXISTS (
     REPLACE INTO answers SELECT position, OLD.answer FROM jobs WHERE id = OLD.id;
     DELETE FROM chunks WHERE position = (SELECT position FROM jobs WHERE id = OLD.id)
         AND OLD.erased >> (number >> 32) & 1;  -- One bit for each blob.
+    REPLACE INTO chunks SELECT position, OLD.note_number, OLD.note FROM jobs
+    WHERE OLD.note_number AND id = OLD.id;
     REPLACE INTO owed_ends SELECT position, now + OLD.lease FROM clock CROSS JOIN jobs
     WHERE OLD.lease AND id = OLD.id;
     UPDATE jobs SET key = '' WHERE id = OLD.id AND OLD.frees_key;

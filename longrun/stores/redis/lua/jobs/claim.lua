@@ -1,5 +1,5 @@
 local request, max_running, has_room, lease, refresh_on_use = unpack(step)
-local RECORD_BYTES = 600 -- What the server spends on a job and its key.
+local RECORD_BYTES = 900 -- What the server spends on a job, its key and their index entries.
 local made = under .. 'made:' .. request[KIND]
 local own, holder, size, records, room = unpack(call('MGET', under .. 'job:' .. request[ID],
   under .. 'key:' .. request[KEY], under .. 'size', made, under .. 'room'))

@@ -1,0 +1,107 @@
+-- The index over all accounts. An entry is id .. account, and only says where to look.
+-- KEYS[1] is "<namespace>:1:{/}index:", and under it lie these sorted sets:
+--   running               by when each would have expired, had it lapsed
+--   <state>:<kind>:<end>  a shelf of kept jobs, by their start in microseconds
+--   id:<end>, key:<end>   shelves of remembered jobs, by a number made of the id or the key
+--   shelves               their names, by <end>
+-- A shelf takes the jobs that go at about the same time, and expires whole at its <end>.
+local under, action = KEYS[1], step[1]
+local running, catalog = under .. 'running', under .. 'shelves'
+local SHELVES_PER_LIFE = 16
+
+local function end_of_shelf(from, life)
+  local width = math.ceil(life / SHELVES_PER_LIFE)
+  return (math.floor((from + life) / width) + 1) * width
+end
+
+local function shelves() return call('ZREVRANGEBYSCORE', catalog, '+inf', now) end
+
+if action == 'file' then
+  local known, new = {}, 0
+  local function shelve(name, ends, score, entry)
+    if ends <= now then return 0 end
+    local shelf = string.format('%s:%d', name, ends)
+    local added = call('ZADD', under .. shelf, score, entry)
+    if not known[shelf] then
+      known[shelf] = call('ZADD', catalog, ends, shelf)
+      call('PEXPIRE', under .. shelf, ttl(ends - now))
+      outlive(catalog, ends - now)
+    end
+    return added
+  end
+  call('ZREMRANGEBYSCORE', running, '-inf', now) -- A removal first, so that a full server goes on.
+  call('ZREMRANGEBYSCORE', catalog, '-inf', now)
+  for _, job in ipairs(step[2]) do
+    local entry, id, key, keep, remember, alive_for, list, started, ended, is_kept = unpack(job)
+    if alive_for > 0 then
+      ended = now + alive_for
+      call('ZADD', running, ended + keep, entry)
+      outlive(running, alive_for + keep)
+    else
+      call('ZREM', running, entry)
+      local ends = end_of_shelf(ended, keep)
+      if is_kept then shelve(list, ends, started, entry)
+      else call('ZREM', string.format('%s%s:%d', under, list, ends), entry) end
+    end
+    local forgotten = end_of_shelf(ended, keep + remember)
+    local added = shelve('id', forgotten, id, entry)
+    if alive_for == 0 then new = new + added end
+    if key ~= '' then shelve('key', forgotten, key, entry) end
+  end
+  return new
+end
+
+if action == 'drop' then
+  for _, it in ipairs(step[2]) do call('ZREM', under .. it[1], it[2]) end
+  return
+end
+
+if action == 'running' then return call('ZRANGEBYSCORE', running, now, '+inf') end
+
+if action == 'find' then
+  local start, number, found = step[2] .. ':', step[3], {}
+  for _, shelf in ipairs(shelves()) do
+    if string.sub(shelf, 1, #start) == start then
+      for _, it in ipairs(call('ZRANGEBYSCORE', under .. shelf, number, number)) do
+        found[#found + 1] = it
+      end
+    end
+  end
+  return found
+end
+
+if action == 'newest' then -- As [start, entry, shelf].
+  local _, states, kind, since, before, before_id, count = unpack(step)
+  local found = {}
+  local function is_newer(a, b) return a[1] > b[1] or a[1] == b[1] and a[2] > b[2] end
+  for _, shelf in ipairs(shelves()) do
+    local state, of_kind = string.match(shelf, '^(.-):(.-):')
+    local offset, taken = 0, 0
+    while states[state] and (kind == '' or kind == of_kind) and taken < count do
+      local page = call('ZREVRANGEBYSCORE', under .. shelf, before, since, 'WITHSCORES',
+        'LIMIT', offset, count)
+      for at = 1, #page, 2 do
+        local started = tonumber(page[at + 1])
+        if started < tonumber(before) or string.sub(page[at], 1, 32) < before_id then
+          found[#found + 1], taken = { started, page[at], shelf }, taken + 1
+        end
+      end
+      if #page < 2 * count then break end
+      offset = offset + count
+    end
+    if taken > 0 and #found >= count then -- Older ones then need not be read.
+      table.sort(found, is_newer)
+      for at = #found, count + 1, -1 do found[at] = nil end
+      since = string.format('%d', found[count][1])
+    end
+  end
+  table.sort(found, is_newer)
+  return found
+end
+
+if action == 'cursor' then -- How far a server's keys have been looked through.
+  local name = under .. 'cursor:' .. step[2]
+  if not step[3] then return call('GET', name) or '0' end
+  go_on_if_full()
+  return call('SET', name, step[3], 'PX', ttl(3600))
+end
