@@ -20,7 +20,9 @@ from longrun.core.errors import (
 from longrun.core.job_state import Status
 from longrun.core.policy import Capacity, Kind, Limit
 from longrun.core.token_bucket import Decision
+from longrun.engine.inspecting.records import JobAttempt, JobRecord, JobSummary
 from longrun.engine.job_view import Job
+from longrun.engine.notes import JobStep
 from longrun.engine.progress import Progress
 from longrun.engine.resuming.steps import astep, step
 from longrun.engine.run import CurrentJob, current_job, progress
@@ -47,10 +49,14 @@ __all__ = [
     "HandlerAnswer",
     "InvalidKey",
     "Job",
+    "JobAttempt",
     "JobCancelled",
     "JobNotCancellable",
     "JobNotFound",
+    "JobRecord",
     "JobSettings",
+    "JobStep",
+    "JobSummary",
     "Jobs",
     "KeyReused",
     "Kind",

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from longrun.core.claim import STARTED, Admission, Claim
 from longrun.core.errors import (
     AccountBusy,
@@ -16,11 +18,13 @@ from longrun.core.errors import (
     StoreUnavailable,
 )
 from longrun.core.job_state import INTERRUPTED, RUNNING, State
+from longrun.core.origin import with_pools
 from longrun.core.outcome import Answer, Outcome
 from longrun.core.policy import Capacity, Kind
 from longrun.core.stored_job import Snapshot
 from longrun.engine.bodies import download, with_whole_body
 from longrun.engine.events import JobRepeated, Refused
+from longrun.engine.inspecting.inspector import Inspector
 from longrun.engine.leases import Leases
 from longrun.engine.memos import Memos
 from longrun.engine.outages import Backlog, OutageLog
@@ -72,7 +76,7 @@ class Engine:
         behind = self._behind = WriteBehind(terms.clock.real, runner, outages)
         desk = self.desk = Desk(
             session.jobs, roster, runner, behind, backlog, outages, terms.clock.real, terms.lease,
-            settings.max_result_bytes, session.is_shared,
+            settings.max_result_bytes, session.is_shared, terms.clock.now,
         )  # fmt: skip
         self._endings = Endings(desk, terms.clock)
         self._attempts = Attempts(desk, pools, self._leases, terms.clock, self._start)
@@ -90,6 +94,7 @@ class Engine:
         self.is_shared = session.is_shared
         self.take = take_through_outages(session.buckets, terms.clock, outages)
         self.memos = Memos(store, terms, session.buckets)
+        self.inspector = Inspector(session, roster, terms.clock)
         self.release = pools.release
         self.end = runner.end
         self.read = waiter.read
@@ -129,6 +134,8 @@ class Engine:
             return self._repeat(claim, holder.snapshot())
         clock, has_room = self.clock, self._roster.has_room(claim.account)
         asked_at = clock.real.now()
+        if pools:  # So that whoever abandons the job can free its slots.
+            claim = replace(claim, origin=with_pools(claim.origin, [it.name for it in pools]))
         request = b"" if brief is None else await stored_piece(runtime, brief, claim.id, 0)
         try:
             found = await self._store.claim(runtime, claim, kind.max_running, has_room, request)
@@ -150,7 +157,7 @@ class Engine:
         slots: Sequence[Slot] = ()
         try:
             if pools:
-                slots = await self.hold(runtime, pools)
+                slots = await self.hold(runtime, pools, claim.id)
             if brief is not None and brief.pieces > 1:
                 try:
                     await store_brief(runtime, self._store, claim, 1, brief, 1)
@@ -196,9 +203,11 @@ class Engine:
             stream.close()
         return stream
 
-    async def hold(self, runtime: Runtime, pools: Sequence[Capacity]) -> list[Slot]:
+    async def hold(
+        self, runtime: Runtime, pools: Sequence[Capacity], holder: str = ""
+    ) -> list[Slot]:
         """Take a slot in every pool, or raise `PoolBusy`. Give them back to `release`."""
-        slots = await self._pools.hold(runtime, pools)
+        slots = await self._pools.hold(runtime, pools, holder)
         self._leases.keep_alive()
         return slots
 

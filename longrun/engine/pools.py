@@ -33,9 +33,11 @@ class Pools:
     def held(self) -> list[Slot]:
         return list(self._slots)
 
-    async def hold(self, runtime: Runtime, pools: Sequence[Capacity]) -> list[Slot]:
+    async def hold(
+        self, runtime: Runtime, pools: Sequence[Capacity], holder: str = ""
+    ) -> list[Slot]:
         """Take a slot in every pool, or raise `PoolBusy` and hold none."""
-        holder = os.urandom(12).hex()
+        holder = holder or os.urandom(12).hex()
         slots = [(pool.name, holder) for pool in pools]
         try:
             for pool, slot in zip(pools, slots, strict=True):

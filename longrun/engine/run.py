@@ -13,11 +13,13 @@ from longrun.core.idempotency import key_as_sent
 from longrun.core.job_state import INTERRUPTED, RUNNING, TRANSITIONS, State
 from longrun.core.outcome import Outcome
 from longrun.core.stored_job import Snapshot
+from longrun.engine.notes import Note, describe
 from longrun.engine.progress import Report
 from longrun.engine.publisher import Publisher
 from longrun.runtime.base import Coro, Runtime, Signal, Task
 from longrun.runtime.clock import Clock
 from longrun.runtime.forks import ForkSafeLock
+from longrun.runtime.process import THIS_PROCESS
 from longrun.runtime.workers import BoundedWorkers
 from longrun.stores.protocol import Renewal, Slot
 
@@ -57,6 +59,8 @@ class StepLog(Protocol):
 
     async def flush(self, runtime: Runtime) -> None: ...
 
+    def add_steps_to(self, note: Note) -> None: ...
+
     def note_renewal(self, asked_at: float) -> None: ...
 
     def may_be_forgotten(self) -> bool:
@@ -84,6 +88,9 @@ class Run(Struct, eq=False):
     is_handed_over: bool = False  # Its lease must stay given up.
     stop_as: State | None = None  # How it ends if it now stops without an answer.
     stream: Publisher | None = None  # If its answer is read as it grows.
+    is_abandoned: bool = False
+    error: tuple[str, str] | None = None  # In a line, and with its traceback.
+    resumed_at: float = 0.0  # By the wall clock, after the first attempt.
     _stream_begun: Signal | None = None
     _has_been_told: bool = False  # By `progress()`. A cancel would then only cut its clean-up.
     _is_cancel_on_its_way: bool = False  # Likewise, if `progress()` raised first.
@@ -186,6 +193,22 @@ class Run(Struct, eq=False):
         if self.outcome is None or self.outcome.answer is None:
             self.stop_as = self.stop_as or INTERRUPTED
 
+    def abandon(self) -> None:
+        """No attempt follows, so even a step that is under way is cancelled."""
+        self.is_abandoned = True
+        self.stop(INTERRUPTED)
+
+    def note_error(self, error: BaseException) -> None:
+        """The first stands: later ones tend to be its consequences."""
+        self.error = self.error or describe(error)
+
+    def for_operators(self, ending: str = "") -> Note:
+        note = Note(self.attempt, THIS_PROCESS.name, self.resumed_at, tuple(self.slots))
+        note.error, note.traceback = self.error or ("", "")
+        if ending:
+            note.ending, note.ended_at = ending, self._clock.now()
+        return note
+
     def note_hand_over(self) -> None:
         self.is_handed_over = True
 
@@ -267,6 +290,12 @@ def current_job() -> CurrentJob | None:
     job = run.claim
     key = key_as_sent(job.key) or None
     return CurrentJob(job.id, job.kind, job.account, key, run.stop_as is not None, run.attempt)
+
+
+def note_error(error: BaseException | None) -> None:
+    """For a framework that turns an error into its own page, so that no job would see it."""
+    if error is not None and (run := CURRENT_RUN.get()) is not None:
+        run.note_error(error)
 
 
 def threads_of_current_job() -> BoundedWorkers | None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -11,11 +11,12 @@ from longrun.core.checks import LARGEST_COUNT
 from longrun.core.claim import STARTED
 from longrun.core.errors import JobCancelled, ResultTooLarge, StoreUnavailable
 from longrun.core.job_state import INTERRUPTED, RUNNING, STATUS_OF, State
-from longrun.core.outcome import PIECE_BYTES, Outcome
+from longrun.core.outcome import PIECE_BYTES, Blob, Outcome, place_of_note
 from longrun.core.policy import Kind
 from longrun.core.stored_job import Verdict
 from longrun.engine.bodies import upload
 from longrun.engine.events import AnswersEvicted, JobEnded, JobStarted
+from longrun.engine.notes import encode_note
 from longrun.engine.outages import Backlog
 from longrun.engine.pools import Pools
 from longrun.engine.roster import Roster
@@ -83,7 +84,9 @@ class Runner:
         finally:
             if self._emit is not None and is_first:
                 claim = run.claim
-                state = RUNNING if run.has_left else (run.outcome or outcome).state
+                state = (run.outcome or outcome).state
+                if run.has_left:
+                    state = RUNNING if journal and not run.is_abandoned else INTERRUPTED
                 ended = (STATUS_OF[state], state, self._waits.now() - run.began)
                 self._emit(JobEnded(claim.id, claim.kind, claim.account, *ended))
 
@@ -97,13 +100,19 @@ class Runner:
             verdict = Verdict.LOST
         if verdict is Verdict.STOP:
             run.stop(State.CANCELLED)
-        elif verdict is Verdict.LOST and run.journal is None:
-            run.stop(INTERRUPTED)
         elif verdict is Verdict.LOST and run.outcome is None:
+            if run.journal is None or await self._is_abandoned(runtime, run):
+                run.abandon()
             run.leave_to_others()
             await self.end(runtime, run, Outcome(INTERRUPTED))
         elif verdict is Verdict.UNKNOWN and run.outcome is None:
             await self.restore(runtime, run)
+
+    async def add_note(self, run: Run, note: bytes, runtime: Runtime) -> None:
+        """For the rare one that cannot go with an outcome."""
+        with suppress(ResultTooLarge):  # No job fails for want of room for it.
+            place = place_of_note(run.attempt)
+            await self._store.append(runtime, run.claim, run.attempt, Blob.NOTES, place, [note])
 
     async def restore(self, runtime: Runtime, run: Run) -> None:
         """Claim a job again, which the store has forgotten as a flushed or restarted Redis does."""
@@ -139,11 +148,17 @@ class Runner:
             if not was_cancelled and run.stop_as is None and not isinstance(error, JobCancelled):
                 when = "" if run.outcome is None else " after its answer"
                 logger.exception("Job %s raised%s", claim.id, when, extra={"job_id": claim.id})
+                run.note_error(error)
+            elif run.stop_as is State.TIMED_OUT:
+                run.note_error(error)  # Its traceback says where the time went.
             state = run.stop_as or (INTERRUPTED if was_cancelled else None)
             with runtime.shield():
                 if run.stop_as is not None:
                     await run.wait_for_threads()
+                had_ended = run.outcome is not None
                 await self.end(runtime, run, Outcome(state) if state else work.outcome_of(error))
+                if had_ended and run.error is not None:
+                    await self._backlog.insist(runtime, partial(self.add_note, run, _note_of(run)))
             if was_cancelled:
                 raise
         finally:
@@ -165,6 +180,10 @@ class Runner:
                 self._waits.cancel(timer)
             if kind.cancellable:
                 self._news.unwatch(run.claim.id, run.renew_soon)
+
+    async def _is_abandoned(self, runtime: Runtime, run: Run) -> bool:
+        job = await self._store.read(runtime, run.claim.account, run.claim.id)
+        return job is not None and not job.claim.resume_within
 
     async def _hand_over(self, run: Run, journal: StepLog, runtime: Runtime) -> None:
         self._roster.begin_errand(run, runtime)
@@ -211,7 +230,18 @@ class Runner:
             outcome = replace(outcome, answer=uploaded)
         if progress := run.progress():
             outcome = replace(outcome, progress=progress)
+        if run.error is not None or run.journal is not None:
+            outcome = replace(outcome, note=_note_of(run))
         return await self._store.finish(runtime, run.claim, run.attempt, outcome)
+
+
+def _note_of(run: Run) -> bytes:
+    """Empty where the claim and the outcome say it all."""
+    assert run.outcome is not None
+    note = run.for_operators(run.outcome.state.value)
+    if run.journal is not None:
+        run.journal.add_steps_to(note)
+    return encode_note(note) if note.error or note.steps or run.attempt > 1 else b""
 
 
 def _is_outlived(run: Run) -> bool:

@@ -12,8 +12,10 @@ from asgiref.sync import ThreadSensitiveContext, iscoroutinefunction, sync_to_as
 from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.wsgi import WSGIHandler
+from django.core.signals import got_request_exception
 from django.db import connections
 
+from longrun.engine.run import note_error
 from longrun.frameworks import django_pages, django_views, layers
 from longrun.frameworks.django_urls import project_routes, view_at
 from longrun.frameworks.routed import Routed, with_apps_slash
@@ -29,6 +31,7 @@ class Adapter(Routed):
     def __init__(self, outside: Sequence[Any], app: Any, scope: Mapping[str, Any]) -> None:
         super().__init__(layers.classes_of([*outside, app]))
         self.stops_by_hang_up = self._is_asgi = isinstance(app, ASGIHandler)
+        got_request_exception.connect(_note_error)
 
     def find_routes(self) -> list[AppRoute]:
         return project_routes()
@@ -140,3 +143,7 @@ def _close_connections(but: Sequence[Any] = ()) -> None:
     for connection in _open_connections():
         if connection not in but:
             connection.close()
+
+
+def _note_error(**_: object) -> None:
+    note_error(sys.exception())

@@ -6,13 +6,14 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
-from flask import Flask
+from flask import Flask, got_request_exception
 from flask.sessions import SecureCookieSessionInterface
 from itsdangerous import BadData
 from werkzeug.exceptions import HTTPException
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 from longrun.core.patterns import split_path
+from longrun.engine.run import note_error
 from longrun.frameworks import layers
 from longrun.frameworks.routed import (
     ANYTHING,
@@ -39,6 +40,7 @@ class Adapter(Routed):
         super().__init__(layers.classes_of(it for it in (*outside, *inside) if it is not app))
         self._app = app
         app.jinja_env.globals.setdefault("longrun_key", key_field)
+        got_request_exception.connect(_note_error)
         self._wraps_wsgi_app = bool(wraps_wsgi_app)
         self._dispatches = any(isinstance(it, DispatcherMiddleware) for it in (*outside, *inside))
 
@@ -156,3 +158,7 @@ def _fitted_segment(given: str, spelling: str) -> str:
         return _EXAMPLES.get(found["before"], given)
 
     return PLACEHOLDER.sub(example, spelling)
+
+
+def _note_error(sender: object, exception: BaseException, **_: object) -> None:
+    note_error(exception)

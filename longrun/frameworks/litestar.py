@@ -9,6 +9,7 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.routes import ASGIRoute, HTTPRoute
 from litestar.utils import normalize_path
 
+from longrun.engine.run import note_error
 from longrun.frameworks import layers
 from longrun.frameworks.probe import ask_inside
 from longrun.frameworks.routed import ANYTHING, Routed, app_route, handlers_for, is_async_throughout
@@ -26,6 +27,8 @@ class Adapter(Routed):
         self.answers_preflights = app.cors_config is not None
         self.has_probe = any(it.path == PROBE_PATH for it in app.routes)
         self._app = app
+        if _note_error not in app.after_exception:
+            app.after_exception.append(_note_error)
         self._entry = outside[0] if outside else app
 
     def find_routes(self) -> list[AppRoute]:
@@ -87,3 +90,8 @@ def _routes_of(route: Any) -> Iterator[AppRoute]:
         yield app_route(path, None, route.route_handler)
     else:
         yield app_route(route.path, None)
+
+
+async def _note_error(error: Exception, scope: object) -> None:
+    if getattr(error, "status_code", 500) >= 500:  # It also hears of each refusal.
+        note_error(error)

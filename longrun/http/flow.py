@@ -11,6 +11,7 @@ from longrun.core.caller import Caller
 from longrun.core.claim import Claim
 from longrun.core.errors import LongrunError, ServerBusy, StoreUnavailable
 from longrun.core.job_state import COMPLETED, RUNNING
+from longrun.core.origin import origin_of
 from longrun.core.outcome import Header
 from longrun.core.policy import Capacity
 from longrun.core.stored_job import Snapshot
@@ -49,6 +50,7 @@ from longrun.http.stored_request import SealedRequest
 from longrun.http.streams import Streams, last_event_id
 from longrun.http.upload import read_body
 from longrun.runtime.base import DeadlinePassed
+from longrun.runtime.process import THIS_PROCESS
 from longrun.stores.protocol import Slot
 
 _MOST_STARTERS_HELD = 16
@@ -191,6 +193,7 @@ class Flow:
             claim = Claim(
                 os.urandom(16).hex(), caller.account, kind.name, route.name, caller.owner, key,
                 *(digests + kind.terms),
+                origin_of(THIS_PROCESS.name, request.method, caller.user, request.path),
             )  # fmt: skip
             found: Run | Snapshot
             if is_reconnecting:

@@ -17,6 +17,7 @@ from longrun.engine.engine import Engine
 from longrun.engine.job_view import Job, encode_json
 from longrun.engine.run import Run
 from longrun.runtime.base import Runtime
+from longrun.runtime.process import THIS_PROCESS
 from longrun.standalone.call import Call, is_async
 from longrun.standalone.resuming import Arguments, CallStation, Functions
 
@@ -72,7 +73,7 @@ class CallFlow:
         while True:  # Again only if the job that it joined was withdrawn before it started.
             claim = Claim(
                 os.urandom(16).hex(), account, kind.name, "", "", key, digest, digest, "",
-                *kind.terms,
+                *kind.terms, THIS_PROCESS.origin,
             )  # fmt: skip
             work = brief.call(engine, function) if brief else Call(engine, function, args, kwargs)
             found = await engine.submit(runtime, claim, kind, work, (), None, brief)

@@ -7,11 +7,13 @@ from typing import Any, Self, Unpack
 from longrun.core.checks import Duration
 from longrun.core.policy import Kind
 from longrun.engine.engine import Engine
+from longrun.engine.inspecting.records import JobRecord, JobSummary
 from longrun.engine.job_view import Job
 from longrun.engine.settings import JobSettings, Settings
 from longrun.runtime.loops import current_runtime
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.standalone.flow import CallFlow
+from longrun.standalone.inspecting import Filters, on_one_job, search
 from longrun.standalone.resuming import Functions, Resume
 from longrun.stores.protocol import Store
 
@@ -70,6 +72,23 @@ class Jobs(JobService):
         """The account's running and kept jobs, newest first, without their results."""
         return run_blocking(self._flow.list_jobs(THREADS, account))
 
+    def search(
+        self, *, limit: int | None = 100, **filters: Unpack[Filters]
+    ) -> builtins.list[JobSummary]:
+        """The running and kept jobs of all accounts, newest first. A `key` finds expired ones too.
+
+        Like `inspect` and `abandon`, this is for operators: it asks for no account.
+        """
+        return run_blocking(search(self._engine, THREADS, filters, limit))
+
+    def inspect(self, job_id: str, *, account: Account | None = None) -> JobRecord:
+        """All that is known of a job, with its steps and its traceback, or raise `JobNotFound`."""
+        return run_blocking(on_one_job(self._engine.inspector.inspect, THREADS, job_id, account))
+
+    def abandon(self, job_id: str, *, account: Account | None = None) -> JobRecord:
+        """End a running job as interrupted for good, free its slots now, and `inspect` it."""
+        return run_blocking(on_one_job(self._engine.inspector.abandon, THREADS, job_id, account))
+
     def accounts(self) -> builtins.list[str]:
         """The accounts that have running or kept jobs. This looks through the whole store."""
         return run_blocking(self._engine.accounts(THREADS))
@@ -121,6 +140,20 @@ class AsyncJobs(JobService):
     async def list(self, *, account: Account = "default") -> builtins.list[Job]:
         """See `Jobs.list`."""
         return await self._flow.list_jobs(current_runtime(), account)
+
+    async def search(
+        self, *, limit: int | None = 100, **filters: Unpack[Filters]
+    ) -> builtins.list[JobSummary]:
+        """See `Jobs.search`."""
+        return await search(self._engine, current_runtime(), filters, limit)
+
+    async def inspect(self, job_id: str, *, account: Account | None = None) -> JobRecord:
+        """See `Jobs.inspect`."""
+        return await on_one_job(self._engine.inspector.inspect, current_runtime(), job_id, account)
+
+    async def abandon(self, job_id: str, *, account: Account | None = None) -> JobRecord:
+        """See `Jobs.abandon`."""
+        return await on_one_job(self._engine.inspector.abandon, current_runtime(), job_id, account)
 
     async def accounts(self) -> builtins.list[str]:
         """See `Jobs.accounts`."""

@@ -14,6 +14,7 @@ from longrun.core.policy import Capacity, Kind
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.engine.job_view import interruption, why_interrupted
 from longrun.engine.leases import Leases
+from longrun.engine.notes import encode_note
 from longrun.engine.pages import read_head, read_so_far
 from longrun.engine.pools import Pools
 from longrun.engine.resuming.history import History
@@ -140,6 +141,8 @@ class Attempts:
         began = clock.waits.now() - elapsed
         run = Run(runtime, job.claim, work, clock, self._leases.renew_soon, began, slots, attempt)
         run.journal, run.earlier_progress = Journal(desk, run, history, leased_at), job.progress
+        run.resumed_at = clock.now()
+        await desk.runner.add_note(run, encode_note(run.for_operators()), runtime)
         return run if self._start(run, kind, work, task.trace) else None
 
     async def _give_back(self, job: Snapshot, taker: str, runtime: Runtime) -> None:
@@ -148,5 +151,5 @@ class Attempts:
         if await self._store.take_over(runtime, claim, job.attempt, taker):
             history = await History.read(runtime, self._store, claim)
             run = Run(runtime, claim, None, clock, self._leases.renew_soon, 0, (), job.attempt + 1)
-            run.earlier_progress = job.progress
+            run.earlier_progress, run.resumed_at = job.progress, clock.now()
             await Journal(self._desk, run, history, 0.0).hand_over(runtime)

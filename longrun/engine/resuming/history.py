@@ -1,6 +1,6 @@
 """How steps are written down, and what they tell a later attempt. Part of the stored format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
 import msgspec
@@ -8,6 +8,7 @@ import msgspec
 from longrun.core.claim import Claim
 from longrun.core.outcome import PIECE_BYTES, Blob, Outcome
 from longrun.engine.job_view import interruption
+from longrun.engine.notes import JobStep
 from longrun.runtime.base import Runtime
 from longrun.stores.protocol import JobSteps
 
@@ -29,6 +30,15 @@ class Record(msgspec.Struct, array_like=True, frozen=True, gc=False):
     mark: Mark
     value: bytes = b""
     slot: int = 0  # Where in `Blob.LATE` its result goes, should that come late.
+    attempt: int = 0
+    started_at: float = 0.0
+    ended_at: float | None = None
+
+    def timing(self, is_running: bool = False) -> JobStep:
+        outcome = "failed" if self.mark is Mark.FAILED else "completed"
+        if self.mark is Mark.BEGUN:
+            outcome = "running" if is_running else "cut off"
+        return JobStep(self.name, self.attempt, self.started_at, self.ended_at, outcome)
 
 
 encode = msgspec.msgpack.Encoder().encode
@@ -81,6 +91,9 @@ class History:
                 self.steps[begun.name] = _decode_record(late)
         self.steps = {name: it for name, it in self.steps.items() if it.mark is not Mark.NOT_BEGUN}
         return self
+
+    def timings(self, running_attempt: int = 0) -> Iterator[JobStep]:
+        return (it.timing(it.attempt == running_attempt) for it in self.steps.values())
 
     def obstacle_to(self, attempt: int) -> Outcome | None:
         """How the job ends, if that attempt may not run."""

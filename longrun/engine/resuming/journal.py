@@ -17,6 +17,7 @@ from longrun.core.job_state import INTERRUPTED, State
 from longrun.core.outcome import Outcome
 from longrun.core.stored_job import Verdict
 from longrun.engine.job_view import decode_json, encode_json, interruption
+from longrun.engine.notes import HANDED_OVER, JobStep, Note, Timeline, encode_note
 from longrun.engine.outages import Backlog, OutageLog
 from longrun.engine.resuming.history import MOST_STEPS, History, Mark, Record, late_slot
 from longrun.engine.resuming.writer import RETRY_EVERY, WriteBehind, Writer
@@ -43,6 +44,7 @@ class Desk(Struct):
     lease: float
     most_bytes: int
     hands_over: bool
+    now: Callable[[], float]  # The wall clock.
     # For tests: awaited with a step's name, before it starts (false) and once it has run (true).
     tripwire: Callable[[Runtime, "Journal", str, bool], Awaitable[None]] | None = None
 
@@ -58,6 +60,8 @@ class Journal:
         self._earlier = history.steps
         self._called: set[str] = set()
         self._slots: dict[str, int] = {}  # Of the steps under way that are not repeatable.
+        self._began: dict[str, float] = {}  # When each step started that has not ended.
+        self._timeline = Timeline(history.timings() if history.steps else ())
         self._count = len(history.steps)
         self._size = sum(len(it.value) for it in history.steps.values())
         self._under_way = 0
@@ -99,9 +103,10 @@ class Journal:
                     f"max_result_bytes={desk.most_bytes} of their results."
                 )
             number, self._count, self._under_way = self._count, self._count + 1, self._under_way + 1
+        began = self._began[name] = desk.now()
         if not repeatable:
             slot = self._slots[name] = late_slot(run.attempt, number)
-            self._writer.add(Record(name, Mark.BEGUN, b"", slot))
+            self._writer.add(Record(name, Mark.BEGUN, b"", slot, run.attempt, began))
             try:
                 while not await desk.behind.try_now(runtime, self._writer) and not run.stop_as:
                     if self._writer.found_no_room:
@@ -136,6 +141,8 @@ class Journal:
             why = f"raised in an earlier attempt: {type(error).__name__}: {error}"
             await self._finish(runtime, name, Mark.FAILED, _text(why))
         else:
+            began, ended = self._began.pop(name), self.desk.now()
+            self._timeline.add(JobStep(name, self.run.attempt, began, ended, "failed"))
             self.drop()
 
     def drop(self) -> None:
@@ -177,8 +184,17 @@ class Journal:
         if not self._counts_as_death:
             self._writer.add_sign_of_life()
         await self.flush(runtime)
+        note = self.run.for_operators("lost" if self._counts_as_death else HANDED_OVER)
+        await self.desk.runner.add_note(self.run, encode_note(note), runtime)
         self.run.note_hand_over()
         await self.desk.store.renew(runtime, [self.run.renewal()], 0.0)
+
+    def add_steps_to(self, note: Note) -> None:
+        if self._count:
+            began = list(self._began.items())
+            cut_off = [JobStep(name, self.run.attempt, at, None, "cut off") for name, at in began]
+            note.steps = self._timeline.steps(cut_off)
+            note.step_count = self._timeline.count + len(cut_off)
 
     def note_renewal(self, asked_at: float) -> None:
         self._sure_until = max(self._sure_until, asked_at + self.desk.lease)
@@ -225,7 +241,10 @@ class Journal:
 
     def _add(self, name: str, mark: Mark, value: bytes) -> Record:
         slot = self._slots.pop(name, None)
-        record = Record(name, mark, value, slot or 0)
+        began, ended = self._began.pop(name), self.desk.now()
+        record = Record(name, mark, value, slot or 0, self.run.attempt, began, ended)
+        if mark is not Mark.NOT_BEGUN:
+            self._timeline.add(record.timing())
         self._writer.add(record, may_come_late=slot is not None)
         return record
 
