@@ -9,8 +9,10 @@ from longrun.cli.terminal import complain
 
 def main() -> None:
     try:
-        if sys.argv[1:2] == ["demo"]:  # Its extra includes the other, so name it first.
+        if sys.argv[1:2] == ["demo"]:  # These extras include the last, so name them first.
             require("longrun demo", "demo", "starlette", "uvicorn", "mcp", "typer")
+        if sys.argv[1:2] == ["dashboard"]:
+            require("longrun dashboard", "dashboard", "starlette", "uvicorn", "typer")
         require("The longrun command", "cli", "typer", "rich", "httpx2")
         from longrun.cli.commands import app
 

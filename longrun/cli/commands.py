@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from longrun.cli.call import call
+from longrun.cli.dashboard import dashboard
 from longrun.cli.demo import demo
 from longrun.cli.jobs import jobs
 from longrun.cli.schema import schema
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, call, jobs, schema, simulate):
+for command in (demo, call, jobs, dashboard, schema, simulate):
     app.command()(command)
 
 

@@ -1,141 +1,99 @@
 """`longrun jobs`: look into a store, beside the service that uses it."""
 
 import json
+import re
 from contextlib import closing
-from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated, Any
-from urllib.parse import quote
+from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from longrun import ConfigError, Job, JobNotFound, Jobs, Status
-from longrun.cli.terminal import printable
-from longrun.stores import MemoryStore, Store, open_store
+from longrun import ConfigError, JobNotFound, JobRecord, Jobs, Status
+from longrun.cli.job_tables import print_list, print_record
+from longrun.cli.store_options import NamespaceOption, StoreOption, check_namespace, existing_store
+from longrun.cli.terminal import complain
 
 _CANCEL_WAIT = 5
-_UNWRAPPED = 1000  # A row stays one line, for grep and so that an id can be copied whole.
+_AGE = re.compile(r"\s*([0-9]+(?:\.[0-9]+)?)\s*(s|m|h|d|)\s*").fullmatch
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Action(StrEnum):
     LIST = "list"
     SHOW = "show"
     CANCEL = "cancel"
+    ABANDON = "abandon"
 
 
 def jobs(
     action: Annotated[Action, typer.Argument(case_sensitive=False)] = Action.LIST,
-    job_id: Annotated[
-        str | None, typer.Argument(help="The id or URL of the job to show or cancel.")
-    ] = None,
-    store: Annotated[
-        str | None,
-        typer.Option(envvar="LONGRUN_STORE", help="The store's URL, or a SQLite file."),
-    ] = None,
+    job_id: Annotated[str | None, typer.Argument(help="The job's id or URL.")] = None,
+    store: StoreOption = None,
     account: Annotated[str | None, typer.Option(help="Look at this account alone.")] = None,
+    kind: Annotated[str | None, typer.Option(help="List only this kind.")] = None,
     status: Annotated[
         Status | None, typer.Option(case_sensitive=False, help="List only such jobs.")
     ] = None,
-    namespace: Annotated[str, typer.Option(help="The service's namespace.")] = "longrun",
+    key: Annotated[str | None, typer.Option(help="Find jobs by their idempotency key.")] = None,
+    newer_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Started within, as 90s, 15m, 2h or 1d.")
+    ] = None,
+    older_than: Annotated[str | None, typer.Option(metavar="AGE", help="Started before.")] = None,
+    limit: Annotated[int, typer.Option(min=0, help="The most to list, or 0 for all.")] = 1000,
+    namespace: NamespaceOption = "longrun",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
 ) -> None:
-    """List, show or cancel the jobs in a store."""
+    """List the jobs in a store, or show, cancel or abandon one."""
     if (job_id is None) != (action is Action.LIST):
-        raise ConfigError("write longrun jobs list, longrun jobs show ID or longrun jobs cancel ID")
-    with closing(Jobs(_existing(store), namespace=namespace)) as service:
-        accounts = [account] if account else service.accounts()
-        if not accounts or account:
-            _check_namespace(service, namespace)
-        if job_id is None:
-            found = [job for name in accounts for job in service.list(account=name)]
-            found.sort(key=lambda job: job.started_at, reverse=True)
-            _print_list([job for job in found if status in (None, job.status)], as_json)
-            return
-        job = _find(service, accounts, job_id.strip().rstrip("/").rpartition("/")[2])
-        if action is Action.CANCEL:
-            job = service.cancel(job.id, account=job.account, wait=_CANCEL_WAIT)
-        _print_job(job, as_json)
-
-
-def _existing(url: str | None) -> Store:
-    if not url:
-        raise ConfigError("name the store with --store URL, or in LONGRUN_STORE")
-    is_path = ":/" not in url and "@" not in url
-    store = open_store(f"sqlite:///{quote(url)}" if is_path else url, create=False)
-    if isinstance(store, MemoryStore):
         raise ConfigError(
-            "only its own process can see a memory store: name a SQLite, PostgreSQL or Redis one"
+            "write longrun jobs list, or longrun jobs show ID, cancel ID or abandon ID"
         )
-    return store
-
-
-def _check_namespace(service: Jobs, namespace: str) -> None:
-    known = service.namespaces()
-    if known and namespace.strip() not in known:
-        names = printable(", ".join(known))
-        raise ConfigError(f"the store has no jobs in the namespace {namespace!r}: it has {names}")
-
-
-def _find(service: Jobs, accounts: list[str], job_id: str) -> Job:
-    for account in accounts:
+    if job_id is not None and (kind or key or newer_than or older_than):
+        raise ConfigError("--kind, --key, --newer-than and --older-than are for the list alone")
+    newer, older = _seconds("--newer-than", newer_than), _seconds("--older-than", older_than)
+    with closing(Jobs(existing_store(store), namespace=namespace)) as service:
+        if job_id is None:
+            found = service.search(
+                account=account or None, kind=kind, status=status, key=key, newer_than=newer,
+                older_than=older, limit=limit + 1 if limit else None,
+            )  # fmt: skip
+            if not found:
+                check_namespace(service, namespace)
+            if 0 < limit < len(found):
+                del found[limit:]
+                complain(f"these are the newest {limit}: raise --limit, or make it 0 for all")
+            if as_json:
+                print(json.dumps([job.as_dict() for job in found], indent=2))
+            else:
+                print_list(found)
+            return
         try:
-            return service.get(job_id, account=account)
+            job = _act(service, action, job_id.strip().rstrip("/").rpartition("/")[2], account)
         except JobNotFound:
-            continue
-    raise JobNotFound(f"There is no job {job_id!r}: check the id, --account and --namespace.")
-
-
-def _fields(job: Job) -> dict[str, Any]:
-    return {
-        "jobId": job.id,
-        "account": job.account,
-        "kind": job.kind,
-        "status": job.status,
-        "phase": job.phase,
-        "progress": job.progress,
-        "startedAt": f"{datetime.fromtimestamp(job.started_at, UTC):%Y-%m-%dT%H:%M:%SZ}",
-        "elapsedMs": int(job.elapsed * 1000),
-        "error": job.error,
-    }
-
-
-def _cells(job: Job) -> dict[str, object]:
-    at = job.progress
-    counts = [f"{it:,}" for it in (at.done, at.total) if it is not None] if at else []
-    return {
-        "job": job.id,
-        "account": job.account,
-        "kind": job.kind,
-        "status": job.status,
-        "progress": "/".join(counts),
-        "started (UTC)": f"{datetime.fromtimestamp(job.started_at, UTC):%m-%d %H:%M:%S}",
-        "ran for": f"{job.elapsed:.1f} s",
-    }
-
-
-def _print_list(found: list[Job], as_json: bool) -> None:
+            check_namespace(service, namespace)
+            raise
     if as_json:
-        print(json.dumps([_fields(job) for job in found], indent=2))
-    elif found:
-        _print_table([list(_cells(job).values()) for job in found], list(_cells(found[0])))
+        print(json.dumps(job.as_dict(), indent=2))
     else:
-        print("No jobs.")
+        print_record(job)
 
 
-def _print_job(job: Job, as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(_fields(job), indent=2))
-        return
-    label = job.progress and job.progress.label
-    cells = _cells(job) | {"phase": job.phase, "label": label, "error": job.error}
-    _print_table([[name, value] for name, value in cells.items() if value], [])
+def _act(service: Jobs, action: Action, job_id: str, account: str | None) -> JobRecord:
+    if action is Action.ABANDON:
+        job = service.abandon(job_id, account=account or None)
+        if not job.abandoned:
+            complain("the job had already ended, and is left as it was")
+        return job
+    job = service.inspect(job_id, account=account or None)
+    if action is Action.CANCEL:
+        service.cancel(job.id, account=job.account, wait=_CANCEL_WAIT)
+        job = service.inspect(job.id, account=job.account)
+    return job
 
 
-def _print_table(rows: list[list[object]], heads: list[str]) -> None:
-    table = Table(*heads, box=None, pad_edge=False, show_header=bool(heads))
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
-    Console(width=_UNWRAPPED).print(table)
+def _seconds(option: str, age: str | None) -> float | None:
+    if age is None:
+        return None
+    if (match := _AGE(age.lower())) is None or not float(match[1]):
+        raise ConfigError(f"{option} takes an age such as 90s, 15m, 2h or 1d, not {age!r}")
+    return float(match[1]) * _SECONDS[match[2]]

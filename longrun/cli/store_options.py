@@ -1,0 +1,35 @@
+"""How the commands that look into a store are told which."""
+
+from typing import Annotated
+from urllib.parse import quote
+
+import typer
+
+from longrun import ConfigError, Jobs
+from longrun.cli.terminal import printable
+from longrun.stores import MemoryStore, Store, open_store
+
+StoreOption = Annotated[
+    str | None, typer.Option(envvar="LONGRUN_STORE", help="The store's URL, or a SQLite file.")
+]
+NamespaceOption = Annotated[str, typer.Option(help="The service's namespace.")]
+
+
+def existing_store(url: str | None) -> Store:
+    if not url:
+        raise ConfigError("name the store with --store URL, or in LONGRUN_STORE")
+    is_path = ":/" not in url and "@" not in url
+    store = open_store(f"sqlite:///{quote(url)}" if is_path else url, create=False)
+    if isinstance(store, MemoryStore):
+        raise ConfigError(
+            "only its own process can see a memory store: name a SQLite, PostgreSQL or Redis one"
+        )
+    return store
+
+
+def check_namespace(service: Jobs, namespace: str) -> None:
+    """Only a namespace that seems empty is worth the slow look at all the others."""
+    known = [] if service.search(limit=1) else service.namespaces()
+    if known and namespace.strip() not in known:
+        names = printable(", ".join(known))
+        raise ConfigError(f"the store has no jobs in the namespace {namespace!r}: it has {names}")

@@ -1,0 +1,100 @@
+"""The page's files, and the JSON that it asks for."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from longrun import (
+    AsyncJobs,
+    JobNotCancellable,
+    JobNotFound,
+    JobSummary,
+    LongrunError,
+    Status,
+    StoreUnavailable,
+)
+from longrun.dashboard.guard import Guard
+
+_LISTED = 200
+_PLOTTED = 500
+_FAILURES = 6
+_STATUS_OF_ERROR = {JobNotFound: 404, JobNotCancellable: 409, StoreUnavailable: 503}
+
+
+def create_app(jobs: AsyncJobs, secret: str) -> ASGIApp:
+    """The dashboard, at "/<secret>/". It closes `jobs` at its end."""
+
+    async def overview(request: Request) -> Response:
+        running = await jobs.search(status=Status.RUNNING, limit=_LISTED + 1)
+        failed = await jobs.search(status=Status.FAILED, limit=_PLOTTED)
+        ended = list(failed)
+        for status in (Status.COMPLETED, Status.CANCELLED):
+            ended += await jobs.search(status=status, limit=_PLOTTED)
+        ended = sorted(ended, key=lambda job: -job.started_at)[:_PLOTTED]
+        failures = []
+        for job in sorted(failed, key=lambda job: -job.started_at - job.elapsed)[:_FAILURES]:
+            with suppress(JobNotFound):
+                record = await jobs.inspect(job.id, account=job.account)
+                failures.append(JobSummary.as_dict(record))
+        points = [[job.id, job.kind, job.status, job.elapsed * 1000] for job in ended]
+        since = ended[-1].as_dict()["startedAt"] if ended else None
+        return _json({**_page_of(running), "failures": failures, "ended": points, "since": since})
+
+    async def listed(request: Request) -> Response:
+        names = ("account", "kind", "status", "key")
+        filters: Any = {name: request.query_params.get(name) or None for name in names}
+        return _json(_page_of(await jobs.search(limit=_LISTED + 1, **filters)))
+
+    async def show(request: Request) -> Response:
+        return _json((await jobs.inspect(request.path_params["id"])).as_dict())
+
+    async def cancel(request: Request) -> Response:
+        job = await jobs.inspect(request.path_params["id"])
+        await jobs.cancel(job.id, account=job.account)
+        return await show(request)
+
+    async def abandon(request: Request) -> Response:
+        return _json((await jobs.abandon(request.path_params["id"])).as_dict())
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        yield
+        await jobs.aclose()
+
+    routes = [
+        Route("/api/overview", overview),
+        Route("/api/jobs", listed),
+        Route("/api/jobs/{id}", show),
+        Route("/api/jobs/{id}/cancel", cancel, methods=["POST"]),
+        Route("/api/jobs/{id}/abandon", abandon, methods=["POST"]),
+        Mount("/", StaticFiles(directory=Path(__file__).with_name("assets"), html=True)),
+    ]
+    app = Starlette(
+        routes=[Mount(f"/{secret}", routes=routes)],
+        exception_handlers={LongrunError: _explain},
+        lifespan=lifespan,
+    )
+    return Guard(app, secret)
+
+
+def _page_of(jobs: list[JobSummary]) -> dict[str, object]:
+    return {"jobs": [job.as_dict() for job in jobs[:_LISTED]], "hasMore": len(jobs) > _LISTED}
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    status = next((it for kind, it in _STATUS_OF_ERROR.items() if isinstance(error, kind)), 400)
+    return _json({"message": str(error)}, status)
+
+
+def _json(fields: dict[str, Any], status: int = 200) -> Response:
+    # In ASCII, which any text from a store fits into.
+    return Response(json.dumps(fields), status, media_type="application/json")
