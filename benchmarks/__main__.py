@@ -25,6 +25,7 @@ GROUPS = {
         "memory",
         "following",
         "resuming",
+        "inspecting",
         "streams",
         "simulation",
     ],

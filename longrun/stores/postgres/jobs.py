@@ -23,6 +23,7 @@ from longrun.stores.postgres.wire import (
     account_lock,
     digest,
     escape,
+    key_ref_of,
     start_of_key_ref,
     unescape,
 )
@@ -76,9 +77,7 @@ class PostgresJobs:
     ) -> Snapshot | Admission:
         if not self._link.sweeper.scheduled:
             self._link.sweeper.schedule()
-        key_ref = None
-        if key := claim.key:
-            key_ref = start_of_key_ref(key) + digest(self._namespace, claim.account, key)[8:]
+        key_ref = key_ref_of(self._namespace, claim.account, claim.key) if claim.key else None
         terms = (self._lease, min(max_running, LARGEST), has_room, self._refresh_on_use)
         arguments = (key_ref, *claim_columns(claim), *terms, attempt, escape(claim.origin))
         reply = await self._on_job(runtime, "claim", claim.account, claim.id, arguments, request)

@@ -51,6 +51,10 @@ def start_of_key_ref(key: str) -> str:
     return f"{crc32(key_as_sent(key).encode()):08x}"
 
 
+def key_ref_of(namespace: str, account: str, key: str) -> str:
+    return start_of_key_ref(key) + digest(namespace, account, key)[8:]
+
+
 def account_lock(account: str) -> int:
     """Accounts share locks, since the server's table of them is small and the app needs it too."""
     return int(account[:4], 16) % _LOCKS
