@@ -70,7 +70,7 @@ class LongrunMiddleware:
             return await _send_reply(request, reply, send)
         if plan is None or REPLAN in scope:
             plan = scope.pop(REPLAN)(request, plan or NO_PLAN)
-        if host.siblings is not None:
+        if host.may_have_siblings:
             await host.check_alone(request.runtime)
         try:
             outcome = await host.flow.handle(request, plan, host.cors, AsgiJob)

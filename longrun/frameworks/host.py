@@ -26,6 +26,8 @@ from longrun.runtime.timers import REAL_TIMERS
 
 logger = logging.getLogger("longrun")
 
+# A look costs two system calls. A worker that comes meanwhile finds this one, and serves nobody.
+_TRUST_BEING_ALONE_FOR = 0.5
 _NEEDS_SHARED_STORE = (
     "store='memory://' serves one process, and this server runs several, so a key could run "
     "twice and each would count its own limits: use a store such as 'sqlite:///longrun.db', as "
@@ -70,11 +72,15 @@ class Host:
         self.engine, self.flow, declared = engine, self._longrun._flow, self._longrun._declared
         if entrance is not None:
             self._look_for_jobs(entrance)
-        self.siblings = None  # Only where they would not share the store.
+        self._siblings = None  # Only where they would not share the store.
         if not engine.is_shared:
             namespace = self._longrun._job_settings.terms.namespace
             siblings = Siblings(repr((namespace, declared.routes, declared.limits)))
-            self.siblings = siblings if siblings.may_exist else None
+            self._siblings = siblings if siblings.may_exist else None
+        self._doubt()
+
+    def _doubt(self) -> None:
+        self.may_have_siblings = self._siblings is not None
 
     @property
     def routes(self) -> tuple[Route, ...]:
@@ -145,9 +151,11 @@ class Host:
 
     async def check_alone(self, runtime: Runtime, *, server_says_not: bool = False) -> None:
         """Refuse a request where several workers would each have a store of their own."""
-        if self.siblings is not None and not server_says_not:
-            if REAL_TIMERS.now() < self.siblings.all_known_at:
-                await runtime.wait((), (REAL_TIMERS, self.siblings.all_known_at))
-            server_says_not = self.siblings.any_alive()
+        if (siblings := self._siblings) is not None and not server_says_not:
+            if REAL_TIMERS.now() < siblings.all_known_at:
+                await runtime.wait((), (REAL_TIMERS, siblings.all_known_at))
+            server_says_not = siblings.any_alive()
         if server_says_not:
             raise ConfigError(_NEEDS_SHARED_STORE)
+        self.may_have_siblings = False
+        REAL_TIMERS.call_at(REAL_TIMERS.now() + _TRUST_BEING_ALONE_FOR, self._doubt)

@@ -60,10 +60,9 @@ class LongrunMiddleware:
             environ["QUERY_STRING"] = query.decode("latin-1")
         if plan is None or ("HTTP_UPGRADE" in environ and self._is_websocket(environ, plan)):
             return self.app(environ, start_response)
-        if not host.engine.is_shared:
-            has_several = bool(environ.get("wsgi.multiprocess"))
-            if has_several or host.siblings is not None:
-                run_blocking(host.check_alone(THREADS, server_says_not=has_several))
+        has_several = not host.engine.is_shared and bool(environ.get("wsgi.multiprocess"))
+        if has_several or host.may_have_siblings:
+            run_blocking(host.check_alone(THREADS, server_says_not=has_several))
 
         request = WsgiRequest(host.site, environ, method, path)
         if RESUMED in environ:
