@@ -1,5 +1,8 @@
 """Moves bytes between an ASGI server, the request flow and the app."""
 
+# Or each request would work out the annotations of the functions that are made for it.
+from __future__ import annotations
+
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
@@ -14,6 +17,7 @@ from longrun.core.errors import ConfigError
 from longrun.frameworks.host import Host
 from longrun.http.flow import Passage
 from longrun.http.pages.urls import PAGE_MARK
+from longrun.http.rate_limits import with_figures
 from longrun.http.replay import RESUMED
 from longrun.http.reply import Download, Reply
 from longrun.http.router import NO_PLAN
@@ -108,7 +112,9 @@ def _releasing(release: Callable[[], Awaitable[None]], send: Send) -> Send:
 def _amending(passage: Passage, send: Send) -> Send:
     def send_amended(message: Message) -> Awaitable[None]:
         if message["type"] == "http.response.start":
-            message = {**message, "headers": passage.amend(message.get("headers", ()))}
+            headers = with_figures(message.get("headers", ()), passage.figures)
+            message = {**message}
+            message["headers"] = passage.cors.exposing(headers) if passage.cors else headers
         return send(message)
 
     return send_amended

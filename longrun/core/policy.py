@@ -10,7 +10,7 @@ from longrun.core.checks import Duration
 from longrun.core.errors import ConfigError
 from longrun.core.patterns import Pattern, parse_patterns
 from longrun.core.rates import parse_rates
-from longrun.core.token_bucket import Draw, Rate
+from longrun.core.token_bucket import Charge, Rate
 
 RateText = str | tuple[int, float]  # "5/minute", or a count and its seconds.
 
@@ -118,6 +118,7 @@ class Limit:
             raise ConfigError("a Limit whose rate or per is a function needs name='...' as well")
         else:
             self.name = f"{', '.join(map(_words_for, self._rates))} per {self.per}{_on(self.on)}"
+        self.fixed_charges = self._charges(self._rates, self.cost)
 
     def __repr__(self) -> str:
         return f"<Limit {self.name}>"
@@ -126,6 +127,7 @@ class Limit:
         """The same limit on other patterns."""
         limit = copy.copy(self)
         limit.on, limit.name = tuple(on), name
+        limit.fixed_charges = limit._charges(self._rates, self.cost)
         return limit
 
     def rates_for(self, caller: Caller | None) -> tuple[Rate, ...]:
@@ -135,16 +137,17 @@ class Limit:
         chosen = self.rate(caller)
         return () if chosen is None else self._parse(chosen)
 
-    def draws(self, subject: str, caller: Caller | None, cost: int | None = None) -> list[Draw]:
-        """What one request takes from the subject's buckets."""
-        rates = self._rates or self.rates_for(caller)
-        if cost is None:
-            cost = self.cost
-        else:
+    def charges(self, caller: Caller | None, cost: int | None = None) -> tuple[Charge, ...]:
+        """What one request takes. Without a `cost`, these are the `fixed_charges`, if any."""
+        rates = self.rates_for(caller)
+        if cost is not None:
             _check_cost(cost, rates)
+        return self._charges(rates, cost or self.cost)
+
+    def _charges(self, rates: tuple[Rate, ...], cost: int) -> tuple[Charge, ...]:
         if len(rates) == 1:
-            return [(self.name, subject, rates[0], cost)]
-        return [(f"{self.name}\t{_words_for(rate)}", subject, rate, cost) for rate in rates]
+            return ((self.name, rates[0], cost),)
+        return tuple((f"{self.name}\t{_words_for(rate)}", rate, cost) for rate in rates)
 
     def _parse(self, given: object) -> tuple[Rate, ...]:
         rates = parse_rates(given, self.burst, window=self.refill == "window")

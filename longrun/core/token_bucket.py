@@ -1,5 +1,7 @@
 """The token bucket, with smooth and window refill."""
 
+from math import floor
+
 from msgspec import Struct
 
 # Two floats in 32 bytes, a third of what a tuple of them takes: `real` is the tokens spent, and
@@ -70,7 +72,7 @@ class Rate:
         if left >= 0.0:
             spent += cost
             full_at = since + (self.period if self.window else spent / self.per_second)
-            return Decision(True, self.size, int(left), 0.0, full_at), spent + since * 1j
+            return Decision(True, self.size, floor(left), 0.0, full_at), 1j * since + spent
 
         if self.window:
             full_at = since + self.period
@@ -78,10 +80,11 @@ class Rate:
         else:
             full_at = now + spent / self.per_second
             wait = (spent + cost - self.size) / self.per_second
-        return Decision(
-            False, self.size, max(0, int(left + cost)), wait, full_at
-        ), spent + since * 1j
+        refusal = Decision(False, self.size, max(0, floor(left + cost)), wait, full_at)
+        return refusal, 1j * since + spent
 
 
+# What a limit takes from one of a subject's buckets: the bucket's name, its shape and the cost.
+Charge = tuple[str, Rate, int]
 # One request's call on one bucket: the limit's name, whose bucket it is, its shape and the cost.
 Draw = tuple[str, str, Rate, int]

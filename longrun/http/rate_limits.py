@@ -1,9 +1,10 @@
 """Applies a request's rate limits, and words their figures."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import AnyStr
 
 from longrun.core.caller import Caller, digest
 from longrun.core.outcome import Header
@@ -19,6 +20,7 @@ from longrun.http.router import Plan
 
 RATE_HEADERS = frozenset({b"x-ratelimit-limit", b"x-ratelimit-remaining", b"x-ratelimit-reset"})
 _EPOCH = datetime(1970, 1, 1)
+_HALF_SLACK = TIME_SLACK / 2
 
 
 class RateLimits:
@@ -37,39 +39,46 @@ class RateLimits:
         for limit in limits:
             if limit.needs_caller and request.identified is None:
                 if draws and not self._identifier.is_instant:  # A refusal spares the lookup.
-                    figures, draws = (
-                        self._figures(draws, await self._take(request.runtime, draws)),
-                        [],
-                    )
+                    figures = self._figures(draws, await self._take(request.runtime, draws))
+                    draws = []
                 await self._identifier.identify(request)
             if (subject := _subject(limit, request)) is not None:
-                draws += limit.draws(subject, request.caller)
+                for name, rate, cost in limit.fixed_charges or limit.charges(request.caller):
+                    draws.append((name, subject, rate, cost))
         return self._figures(draws, await self._take(request.runtime, draws)) if draws else figures
 
     def _figures(self, draws: list[Draw], decisions: list[Decision]) -> list[Header]:
         decision = decisions[-1]
+        headers = [
+            (b"x-ratelimit-limit", b"%d" % decision.limit),
+            (b"x-ratelimit-remaining", b"%d" % decision.remaining),
+            (b"x-ratelimit-reset", iso_time(math.ceil(decision.reset_at - _HALF_SLACK))),
+        ]
         if decision.allowed:
-            return _headers(decision)
+            return headers
         name, _, rate, _ = draws[len(decisions) - 1]
         if self._emit is not None:
             self._emit(Refused("rate_limit", name.partition("\t")[0]))
-        wait = max(1, math.ceil(decision.retry_after - TIME_SLACK / 2))
+        wait = max(1, math.ceil(decision.retry_after - _HALF_SLACK))
         message = (
             f"The limit is {rate.count} every {rate.period:g} s. "
             f"Nothing was started: send the request again in {wait} s."
         )
-        raise HttpError(
-            429, "Rate limit exceeded", message, retry_after=wait, headers=_headers(decision)
-        )
+        raise HttpError(429, "Rate limit exceeded", message, retry_after=wait, headers=headers)
 
 
-def with_figures(headers: Iterable[Header], figures: list[Header]) -> list[Header]:
+def with_figures(
+    headers: Iterable[tuple[AnyStr, AnyStr]],
+    figures: list[tuple[AnyStr, AnyStr]],
+    names: Container[object] = RATE_HEADERS,
+) -> list[tuple[AnyStr, AnyStr]]:
     """An answer's headers, with longrun's rate-limit figures in place of any of the app's."""
     merged = []
     for header in headers:
-        if header[0].lower() not in RATE_HEADERS:
+        if header[0].lower() not in names:
             merged.append(header)
-    return merged + figures
+    merged += figures
+    return merged
 
 
 def _subject(limit: Limit, request: Request) -> str | None:
@@ -96,14 +105,16 @@ def _in_order_for(caller: Caller | None, plan: Plan) -> tuple[Limit, ...]:
     return tuple(sorted(ranks, key=ranks.__getitem__))
 
 
-def _headers(decision: Decision) -> list[Header]:
-    return [
-        (b"x-ratelimit-limit", b"%d" % decision.limit),
-        (b"x-ratelimit-remaining", b"%d" % decision.remaining),
-        (b"x-ratelimit-reset", iso_time(math.ceil(decision.reset_at - TIME_SLACK / 2))),
-    ]
+def iso_time(epoch_seconds: int) -> bytes:
+    """In two parts that repeat, where the whole differs with each caller."""
+    return _iso_hour(epoch_seconds // 3600) + _iso_rest(epoch_seconds % 3600)
 
 
 @lru_cache(maxsize=4096)
-def iso_time(epoch_seconds: int) -> bytes:
-    return (_EPOCH + timedelta(seconds=epoch_seconds)).isoformat().encode() + b"Z"
+def _iso_hour(epoch_hours: int) -> bytes:
+    return (_EPOCH + timedelta(hours=epoch_hours)).isoformat(timespec="hours").encode()
+
+
+@cache
+def _iso_rest(seconds: int) -> bytes:
+    return b":%02d:%02dZ" % divmod(seconds, 60)

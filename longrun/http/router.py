@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longrun.core.patterns import ANY_SEGMENT, Pattern, fits, readings, split_path
+from longrun.core.patterns import ANY_SEGMENT, Pattern, fits, readings
 from longrun.core.policy import Capacity, Limit
 from longrun.http.request import Request
 from longrun.http.routes import Route
@@ -113,17 +113,18 @@ class Router:
         plan = self._by_path.get((method, path), _UNKNOWN)
         if plan is _UNKNOWN:
             if "\n" in path:
-                matches = (method, self._match_readings(path))
+                numbers = self._match_readings(path)
             else:
-                matches = (method, _matches_from(self._root, split_path(path)))
-            plan = self._by_matches.get(matches, _UNKNOWN)
-            if plan is _UNKNOWN:
-                plan = self._make_plan(*matches)
-                _remember(self._by_matches, matches, plan)
+                numbers = _matches_from(self._root, path.split("/"))
+            if (
+                not numbers and not self._everywhere
+            ):  # The walk costs less than the churn of a cache.
+                return None
+            plan = self._plan_of(method, numbers)
             if plan is not None and plan.has_marks:
                 plan = self._confirm(plan, method, path)
                 # A converter of the app's own may answer otherwise next time.
-                if any(self._is_loose(number) for number in matches[1]):
+                if any(self._is_loose(number) for number in numbers):
                     return plan
             if len(path) <= _LONGEST_CACHED_PATH:
                 _remember(self._by_path, (method, path), plan)
@@ -136,6 +137,9 @@ class Router:
             for number in self._match_readings(path)
             if (owner := self._entries[number].owner) not in self._of_marks or owner in reached
         )
+        return self._plan_of(method, numbers)
+
+    def _plan_of(self, method: str, numbers: tuple[int, ...]) -> Plan | None:
         plan = self._by_matches.get((method, numbers), _UNKNOWN)
         if plan is _UNKNOWN:
             plan = self._make_plan(method, numbers)
@@ -175,7 +179,7 @@ class Router:
 
     def _match_readings(self, path: str) -> tuple[int, ...]:
         """However the app reads the path, it is covered, and no exemption is gained."""
-        found = [set(_matches_from(self._root, split_path(it))) for it in readings(path)]
+        found = [set(_matches_from(self._root, it.split("/"))) for it in readings(path)]
         certain, possible = set.intersection(*found), set.union(*found)
         return tuple(
             sorted(it for it in possible if it in certain or not self._entries[it].exempts)
@@ -225,6 +229,8 @@ def _matches_from(node: _Node, segments: list[str]) -> tuple[int, ...]:
     matches, depth = node.below, 0
     for segment in segments:
         depth += 1  # noqa: SIM113
+        if not segment:  # As in `split_path`.
+            continue
         child = node.children.get(segment)
         if node.partial or (child is not None and node.wildcard is not None):
             for way in filter(None, (child, node.wildcard, *node.partial_children(segment))):

@@ -1,6 +1,7 @@
 """`Limiter` and `AsyncLimiter`: rate limits for code that has no HTTP request."""
 
 import math
+from collections.abc import Sequence
 from typing import Self
 
 from longrun.core import checks
@@ -8,7 +9,7 @@ from longrun.core.caller import Caller, identifier
 from longrun.core.checks import Duration
 from longrun.core.errors import ConfigError
 from longrun.core.policy import Limit
-from longrun.core.token_bucket import Decision, Draw
+from longrun.core.token_bucket import Charge, Decision
 from longrun.engine.outages import OutageLog
 from longrun.engine.settings import Settings
 from longrun.engine.tokens import take_through_outages
@@ -34,7 +35,7 @@ class LimitService:
         buckets = self._session.buckets
         self._take = take_through_outages(buckets, terms.clock, outages, strict=True)
         # A coroutine would cost as much as the whole decision does in memory.
-        self._take_at_once = buckets.take_at_once if isinstance(buckets, Buckets) else None
+        self._draw = buckets.draw if isinstance(buckets, Buckets) else None
 
     def _hit(
         self, runtime: Runtime, limit: Limit, subject: Subject, cost: int | None
@@ -43,12 +44,20 @@ class LimitService:
             raise ConfigError(f"limit must be a Limit, such as Limit('5/minute'), not {limit!r}")
         if subject.__class__ is not str or not subject or not subject.isascii():
             subject = identifier("the subject of a limit", subject)
-        draws = limit.draws(subject, None if limit.fixed_rate else Caller(subject), cost)
-        if not draws:
-            return Decision(True, 0, 0, 0.0, self._clock.now())
-        return self._take_at_once(draws)[-1] if self._take_at_once else self._ask(runtime, draws)
+        if cost is not None or not (charges := limit.fixed_charges):
+            charges = limit.charges(None if limit.fixed_rate else Caller(subject), cost)
+            if not charges:
+                return Decision(True, 0, 0, 0.0, self._clock.now())
+        if (draw := self._draw) is None:
+            return self._ask(runtime, subject, charges)
+        for name, rate, tokens in charges:
+            decision = draw(name, subject, rate, tokens)
+            if not decision.allowed:
+                break
+        return decision
 
-    async def _ask(self, runtime: Runtime, draws: list[Draw]) -> Decision:
+    async def _ask(self, runtime: Runtime, subject: str, charges: Sequence[Charge]) -> Decision:
+        draws = [(name, subject, rate, cost) for name, rate, cost in charges]
         return (await self._take(runtime, draws))[-1]
 
     async def _acquire(

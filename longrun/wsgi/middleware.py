@@ -1,5 +1,8 @@
 """Moves bytes between a WSGI server, the request flow and the app."""
 
+# Or each request would work out the annotations of the functions that are made for it.
+from __future__ import annotations
+
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +15,7 @@ from longrun.frameworks.host import Host
 from longrun.http.flow import Passage
 from longrun.http.identity import is_async
 from longrun.http.pages.urls import PAGE_MARK
+from longrun.http.rate_limits import RATE_HEADERS, with_figures
 from longrun.http.replay import RESUMED
 from longrun.http.reply import Download, Reply
 from longrun.http.router import Plan
@@ -25,6 +29,7 @@ from longrun.wsgi.request import WsgiRequest, as_bytes, as_text, decode_path
 logger = logging.getLogger("longrun")
 
 _PAGE_MARK = PAGE_MARK.decode()
+_RATE_HEADERS = frozenset(name.decode() for name in RATE_HEADERS)
 _REASONS = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -155,7 +160,10 @@ class _HoldingBody:
 
 def _amending(passage: Passage, start_response: StartResponse) -> StartResponse:
     def start_amended(status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> Any:
-        return start_response(status, as_text(passage.amend(as_bytes(headers))), exc_info)
+        headers = with_figures(headers, as_text(passage.figures), _RATE_HEADERS)
+        if passage.cors:
+            headers = as_text(passage.cors.exposing(as_bytes(headers)))
+        return start_response(status, headers, exc_info)
 
     return start_amended
 

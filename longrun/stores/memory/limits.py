@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from longrun.core.token_bucket import FULL, Bucket, Decision, Draw
+from longrun.core.token_bucket import FULL, Bucket, Decision, Draw, Rate
 from longrun.runtime.base import Runtime
 from longrun.runtime.chore import Chore
 from longrun.runtime.clock import Clock
@@ -48,26 +48,27 @@ class Buckets:
         return sum(len(it.recent) + len(it.older) for it in list(self._limits.values()))
 
     async def take(self, runtime: Runtime, draws: Sequence[Draw]) -> list[Decision]:
-        return self.take_at_once(draws)
+        decisions = []
+        for limit, subject, rate, cost in draws:
+            decisions.append(decision := self.draw(limit, subject, rate, cost))
+            if not decision.allowed:
+                break
+        return decisions
 
-    def take_at_once(self, draws: Sequence[Draw]) -> list[Decision]:
-        decisions, now, lock = [], self._now(), self._guard.lock
+    def draw(self, limit: str, subject: str, rate: Rate, cost: int) -> Decision:
+        lock = self._guard.lock
         lock.acquire()  # Half the cost of `with`, on the hottest path that there is.
         try:
-            for limit, subject, rate, cost in draws:
-                buckets = self._limits.get(limit) or self._limits.setdefault(limit, _Generations())
-                bucket = buckets.recent.get(subject) or buckets.older.pop(subject, FULL)
-                decision, buckets.recent[subject] = rate.take(bucket, cost, now)
-                if decision.reset_at > buckets.recent_full_at:
-                    buckets.recent_full_at = decision.reset_at
-                decisions.append(decision)
-                if not decision.allowed:
-                    break
+            buckets = self._limits.get(limit) or self._limits.setdefault(limit, _Generations())
+            bucket = buckets.recent.get(subject) or buckets.older.pop(subject, FULL)
+            decision, buckets.recent[subject] = rate.take(bucket, cost, self._now())
+            if decision.reset_at > buckets.recent_full_at:
+                buckets.recent_full_at = decision.reset_at
         finally:
             lock.release()
         if not self._sweeper.scheduled:
             self._sweeper.schedule()
-        return decisions
+        return decision
 
     def _sweep(self) -> bool:
         for limit, buckets in list(self._limits.items()):
