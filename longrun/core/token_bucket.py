@@ -30,16 +30,7 @@ class Decision(Struct, frozen=True, gc=False):
 class Rate:
     """The shape of a bucket: `size` tokens, refilled at `count` every `period` seconds."""
 
-    __slots__ = (
-        "_capacity",
-        "count",
-        "per_second",
-        "period",
-        "refill_time",
-        "size",
-        "slack",
-        "window",
-    )
+    __slots__ = ("capacity", "count", "per_second", "period", "refill_time", "size", "window")
 
     def __init__(self, count: int, period: float, size: int, *, window: bool = False) -> None:
         self.count = count
@@ -48,8 +39,7 @@ class Rate:
         self.window = window
         self.per_second = count / period
         self.refill_time = period if window else size / self.per_second
-        self.slack = min(self.per_second * TIME_SLACK, 0.001)
-        self._capacity = size + self.slack
+        self.capacity = size + min(self.per_second * TIME_SLACK, 0.001)
 
     def take(self, bucket: Bucket, cost: int, now: float) -> tuple[Decision, Bucket]:
         """Spend `cost` tokens if the bucket has them. Keep the new bucket either way."""
@@ -57,7 +47,7 @@ class Rate:
         since = bucket.imag
         if since > now:  # The clock stepped back: go on from here, and lock nobody out.
             since = now
-        if spent > self._capacity:  # The caller has moved to a smaller plan, and owes it nothing.
+        if spent > self.capacity:  # The caller has moved to a smaller plan, and owes it nothing.
             spent = self.size
         if not self.window:
             spent -= (now - since) * self.per_second
@@ -68,7 +58,7 @@ class Rate:
             spent = 0.0
             since = now
 
-        left = self._capacity - spent - cost
+        left = self.capacity - spent - cost
         if left >= 0.0:
             spent += cost
             full_at = since + (self.period if self.window else spent / self.per_second)

@@ -228,7 +228,7 @@ def _matches_from(node: _Node, segments: list[str]) -> tuple[int, ...]:
     """Most paths have one way down, which this follows without a list or a call."""
     matches, depth = node.below, 0
     for segment in segments:
-        depth += 1  # noqa: SIM113
+        depth += 1
         if not segment:  # As in `split_path`.
             continue
         child = node.children.get(segment)

@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 from tempfile import TemporaryDirectory
@@ -6,6 +7,7 @@ import pytest
 from msgspec import msgpack
 
 from longrun import (
+    AsyncLimiter,
     ConfigError,
     Jobs,
     Kind,
@@ -33,6 +35,18 @@ def test_every_key_lies_under_the_namespace_and_format_and_hides_its_subject(
     keys = redis_server.admin("KEYS", "*")
     assert len(keys) > 5
     assert all(key.startswith(b"shop:1:") and b"secret" not in key for key in keys)
+
+
+def test_closing_on_an_event_loop_that_goes_on_ends_the_connection(redis_url, redis_server):
+    def connections():
+        return redis_server.admin("CLIENT", "LIST").count(b"name=closing ")
+
+    async def main():
+        async with AsyncLimiter(f"{redis_url}?client_name=closing") as limiter:
+            assert await limiter.hit(FIVE, "acme") and connections() == 1
+        await asyncio.to_thread(eventually, lambda: not connections())
+
+    asyncio.run(main())
 
 
 def test_nothing_is_left_once_all_has_expired(redis_url, redis_server):

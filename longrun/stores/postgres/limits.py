@@ -29,7 +29,7 @@ class PostgresLimits:
         for limit, subject, rate, cost in draws:
             ref = digest(self._namespace, limit, subject)
             refill = (0, rate.period - TIME_SLACK) if rate.window else (rate.per_second, None)
-            rows.append((ref, cost, rate.size, rate.size + rate.slack, *refill, rate.refill_time))
+            rows.append((ref, cost, rate.size, rate.capacity, *refill, rate.refill_time))
             locks.append(limit_lock(ref))
         reply = await link.send(runtime, link.limits, Step("take", (rows,), locks))
         return [

@@ -1,7 +1,9 @@
 """One connection, on which any runtime sends a batch of commands and reads their replies."""
 
 import re
+import socket
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
@@ -43,13 +45,14 @@ class Connection:
 
     async def exchange(self, runtime: Runtime, steps: Sequence[Commands]) -> list[Any]:
         """For each step, the list of its commands' replies."""
-        commands, was_sent = [*chain.from_iterable(steps)], False
+        is_alone, was_sent = len(steps) == 1, False
+        commands = steps[0] if is_alone else [*chain.from_iterable(steps)]
         for may_resend in (True, False):  # It may have sat idle through a restart.
             try:
                 if not self._is_open:
                     await self.open(runtime)
                 was_sent = True
-                replies = iter(await self._round_trip(runtime, commands))
+                replies = await self._converse(runtime, commands, len(commands), self._patience)
                 break
             except BaseException as error:
                 self.close()  # Late replies would be taken for those of the next batch.
@@ -62,22 +65,19 @@ class Connection:
                     raise
                 if not (was_sent and may_resend):
                     raise explain(self._server, error, was_sent=was_sent) from None
-        return [list(islice(replies, len(step))) for step in steps]
+        if is_alone:
+            return [replies]
+        in_order = iter(replies)
+        return [list(islice(in_order, len(step))) for step in steps]
 
     async def receive(self, runtime: Runtime, timeout: float) -> Any:
-        """The next reply. Time counts from the last sign of life, so a large one is no timeout."""
-        while (reply := self._reader.gets()) is False:
-            if not (received := await runtime.receive(self._sock, timeout)):
-                raise ConnectionResetError("it closed the connection")
-            self._reader.feed(received)
-        if type(reply) is hiredis.ReplyError and _ENDS_CONNECTION(str(reply)):
-            raise reply
-        return reply
+        return (await self._converse(runtime, (), 1, timeout))[0]
 
     def close(self) -> None:
         if self._is_open:
             self._is_open = False
-            self._sock.close()
+            with self._sock, suppress(OSError):  # An event loop may have a descriptor of its own.
+                self._sock.shutdown(socket.SHUT_RDWR)
 
     async def open(self, runtime: Runtime) -> None:
         dial, options = self._endpoint.dial, self._endpoint.options
@@ -96,22 +96,50 @@ class Connection:
             judge(self._server, self._endpoint, self._root, last.decode(errors="replace"))
 
     async def demand(self, runtime: Runtime, commands: Sequence[object]) -> list[Any]:
-        replies = await self._round_trip(runtime, [*map(pack_command, commands)])
+        packed = [*map(pack_command, commands)]
+        replies = await self._converse(runtime, packed, len(packed), self._patience)
         for reply in replies:
             if isinstance(reply, hiredis.ReplyError):
                 raise reply
         return replies
 
-    async def _round_trip(self, runtime: Runtime, commands: Commands) -> list[Any]:
-        unsent, stuck_at = memoryview(b"".join(commands)), real_monotonic() + self._patience
-        while unsent:
-            try:
-                unsent = unsent[self._sock.send(unsent) :]
-                stuck_at = real_monotonic() + self._patience
-            except OSError as error:
-                if not would_block(error):
-                    raise
-                if real_monotonic() >= stuck_at:
-                    raise DeadlinePassed from None
-                await runtime.ready(self._sock, self._patience, to_write=True)
-        return [await self.receive(runtime, self._patience) for _ in commands]
+    async def _converse(
+        self, runtime: Runtime, commands: Commands, due: int, timeout: float
+    ) -> list[Any]:
+        """Time counts from the last sign of life, so a large step or reply is no timeout."""
+        data, sock, reader, replies = b"".join(commands), self._sock, self._reader, []
+        if data and (sent := _send_now(sock, data)) < len(data):
+            await _send_slowly(runtime, sock, memoryview(data)[sent:], timeout)
+        while due:
+            if (reply := reader.gets()) is False:
+                if not (received := await runtime.receive(sock, timeout)):
+                    raise ConnectionResetError("it closed the connection")
+                reader.feed(received)
+            elif type(reply) is hiredis.ReplyError and _ENDS_CONNECTION(str(reply)):
+                raise reply
+            else:
+                replies.append(reply)
+                due -= 1
+        return replies
+
+
+def _send_now(sock: socket.socket, data: bytes | memoryview) -> int:
+    try:
+        return sock.send(data)
+    except OSError as error:
+        if would_block(error):
+            return 0
+        raise
+
+
+async def _send_slowly(
+    runtime: Runtime, sock: socket.socket, unsent: memoryview, timeout: float
+) -> None:
+    stuck_at = real_monotonic() + timeout
+    while unsent:
+        if sent := _send_now(sock, unsent):
+            unsent, stuck_at = unsent[sent:], real_monotonic() + timeout
+        elif real_monotonic() >= stuck_at:
+            raise DeadlinePassed
+        else:
+            await runtime.ready(sock, timeout, to_write=True)

@@ -11,30 +11,33 @@ from longrun.stores.protocol import Slot
 from longrun.stores.redis.servers import Call, Servers
 
 _pack_draw = struct.Struct("<ddddd8s").pack
-_unpack_bucket = struct.Struct("<dddd8x").unpack
+_unpack_bucket = struct.Struct("<8xddd8x").unpack
 _POOL_GRACE = 60  # How long after its last lease a pool can still be renewed.
 
 
 class RedisLimits:
     def __init__(self, servers: Servers, lease: float) -> None:
         self._servers = servers
+        self._buckets = f"{servers.root}bucket:"
         self._lease = lease
 
     async def take(self, runtime: Runtime, draws: Sequence[Draw]) -> list[Decision]:
-        servers, decisions = self._servers, []
-        # A cluster's buckets lie in different slots, so they go in turn.
-        for batch in [[draw] for draw in draws] if servers.is_cluster else [draws]:
-            keys, shapes = [], []
-            for limit, subject, it, cost in batch:
-                keys.append(f"{servers.root}bucket:" + digest(f"{limit}\n{subject}"))
-                size, nonce = it.size + it.slack, os.urandom(8)
-                shapes.append(_pack_draw(cost, size, it.per_second, it.period, it.window, nonce))
-            buckets = await servers.run(runtime, "take", (keys, None), *shapes)
-            for (_, _, rate, cost), bucket in zip(batch, buckets, strict=False):
-                _, since, spent_before, now = _unpack_bucket(bucket)
-                decisions.append(rate.take(complex(spent_before, since), cost, now)[0])
-            if not all(decisions):
-                break
+        decisions: list[Decision] = []
+        if self._servers.is_cluster and len(draws) > 1:  # Its buckets lie in different slots.
+            for draw in draws:
+                if all(decisions):
+                    decisions += await self.take(runtime, [draw])
+            return decisions
+        keys, shapes = [], []
+        for limit, subject, it, cost in draws:
+            keys.append(self._buckets + digest(f"{limit}\n{subject}"))
+            nonce = os.urandom(8)
+            shapes.append(_pack_draw(cost, it.capacity, it.per_second, it.period, it.window, nonce))
+        for at, bucket in enumerate(
+            await self._servers.run(runtime, "take", (keys, None), *shapes)
+        ):
+            (since, spent_before, now), (_, _, rate, cost) = _unpack_bucket(bucket), draws[at]
+            decisions.append(rate.take(1j * since + spent_before, cost, now)[0])
         return decisions
 
     async def hold(self, runtime: Runtime, slot: Slot, size: int) -> bool:

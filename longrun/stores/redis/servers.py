@@ -72,7 +72,7 @@ class Servers:
                 address = self._only or await self._owner(runtime, key)
                 command = self._command(name, call, raw, is_loaded)
                 try:
-                    [reply], listing = await self._take_steps(runtime, address, (command,))
+                    [reply], listing = await self._send(runtime, address, (command,))
                 except (StoreTimedOut, StoreMisconfigured):
                     raise
                 except StoreUnavailable as error:
@@ -109,7 +109,7 @@ class Servers:
             # The first brings the script, which spares the rest a second trip after a restart.
             commands = [self._command(name, calls[at], (), at != places[0]) for at in places]
             try:
-                answered, _ = await self._take_steps(runtime, address, commands)
+                answered, _ = await self._send(runtime, address, commands)
                 for at, reply in zip(places, answered, strict=True):
                     if isinstance(reply, ReplyError):
                         reply = await self.run(runtime, name, calls[at], must_last=never)
@@ -121,7 +121,7 @@ class Servers:
         return [replies[at] for at in range(len(calls))]
 
     async def ask(self, runtime: Runtime, address: Address, *command: object) -> Any:
-        [reply] = await self._send(runtime, address, (pack_command(command),))
+        [reply], _ = await self._send(runtime, address, (pack_command(command),), are_steps=False)
         if isinstance(reply, ReplyError):
             raise explain(describe(address), reply)
         return reply
@@ -148,26 +148,22 @@ class Servers:
         start = ("EVALSHA", digest) if is_loaded else ("EVAL", source)
         return pack_command((*start, len(keys), *keys, times, _pack(step), *raw))
 
-    async def _take_steps(
-        self, runtime: Runtime, address: Address, commands: Commands
+    async def _send(
+        self, runtime: Runtime, address: Address, commands: Commands, are_steps: bool = True
     ) -> tuple[list[Any], Listing | None]:
-        """The replies, and where the server's replicas then stood, if it has any."""
-        if not self._for_jobs or self.replicas.has_none(address):
-            return await self._send(runtime, address, commands), None
-        *replies, info = await self._send(runtime, address, (*commands, LOOK))
-        try:
-            return replies, await self.replicas.note(runtime, address, info)
-        except StoreUnavailable:
-            self._lanes[address].close()  # Its name may lead to the new primary by now.
-            self._doubt(address)
-            raise
-
-    async def _send(self, runtime: Runtime, address: Address, commands: Commands) -> Any:
+        """The replies and, after steps for jobs, where the server's replicas stood, if any."""
         lanes = self._lanes.get(address) or self._lanes.setdefault(
             address, Lanes(partial(self.connect, address), self._patience)
         )
         try:
-            return await lanes.send(runtime, commands)
+            if not (self._for_jobs and are_steps) or self.replicas.has_none(address):
+                return await lanes.send(runtime, commands), None
+            *replies, info = await lanes.send(runtime, (*commands, LOOK))
+            try:
+                return replies, await self.replicas.note(runtime, address, info)
+            except StoreUnavailable:
+                lanes.close()  # Its name may lead to the new primary by now.
+                raise
         except StoreUnavailable:
             self._doubt(address)
             raise

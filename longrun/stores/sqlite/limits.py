@@ -27,7 +27,7 @@ class SQLiteLimits:
             self.sweeper.schedule()
         rows = []
         for limit, subject, rate, cost in draws:
-            shape = (rate.size, rate.size + rate.slack, rate.per_second, rate.period, rate.window)
+            shape = (rate.size, rate.capacity, rate.per_second, rate.period, rate.window)
             rows.append((digest(f"{self._prefix}{limit}\n{subject}"), cost, *shape))
         buckets = await Write("draws", rows)
         return [
