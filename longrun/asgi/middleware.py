@@ -17,7 +17,6 @@ from longrun.core.errors import ConfigError
 from longrun.frameworks.host import Host
 from longrun.http.flow import Passage
 from longrun.http.pages.urls import PAGE_MARK
-from longrun.http.rate_limits import with_figures
 from longrun.http.replay import RESUMED
 from longrun.http.reply import Download, Reply
 from longrun.http.router import NO_PLAN
@@ -112,9 +111,8 @@ def _releasing(release: Callable[[], Awaitable[None]], send: Send) -> Send:
 def _amending(passage: Passage, send: Send) -> Send:
     def send_amended(message: Message) -> Awaitable[None]:
         if message["type"] == "http.response.start":
-            headers = with_figures(message.get("headers", ()), passage.figures)
             message = {**message}
-            message["headers"] = passage.cors.exposing(headers) if passage.cors else headers
+            message["headers"] = passage.amend(message.get("headers", ()))
         return send(message)
 
     return send_amended

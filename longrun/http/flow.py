@@ -1,7 +1,7 @@
 """One request, from top to bottom. Every adapter runs this and nothing else."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
@@ -55,11 +55,15 @@ _MOST_STARTERS_HELD = 16
 
 
 class Passage(Struct, gc=False):
-    """The app answers this request itself. The adapter adds `figures`, and releases `slots`."""
+    """The app answers this request itself. The adapter amends its headers, and releases `slots`."""
 
     figures: list[Header]
     slots: Sequence[Slot] = ()
-    cors: Cors | None = None  # If it must expose the figures to another origin.
+    cors: Cors | None = None
+
+    def amend(self, headers: Iterable[Header]) -> list[Header]:
+        amended = with_figures(headers, self.figures)
+        return amended if self.cors is None else self.cors.exposing(amended)
 
 
 class Flow:

@@ -121,5 +121,5 @@ def _streams_asked_for(request: Request, prefers: Preferences) -> tuple[Set[byte
         return set(), False
     if last_event_id(request):
         return STREAM_TYPES, True
-    named = set() if prefers.respond_async else accepted_types(request.header(b"accept"))
+    named = accepted_types(None if prefers.respond_async else request.header(b"accept"))
     return named & STREAM_TYPES, bool(named) and named <= STREAM_TYPES

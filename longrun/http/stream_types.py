@@ -27,7 +27,8 @@ def stream_type(answer: Answer | None) -> bytes | None:
     return found if found in STREAM_TYPES and not is_encoded else None
 
 
-def accepted_types(accept: bytes | None) -> set[bytes]:
+@lru_cache(maxsize=64)
+def accepted_types(accept: bytes | None) -> frozenset[bytes]:
     ranges = (accept or b"").replace(b" ", b"").lower().split(b",")
     refused = (b";q=0", b";q=0.0", b";q=0.00", b";q=0.000")
-    return {media_type(it) for it in ranges if it and not it.endswith(refused)}
+    return frozenset(media_type(it) for it in ranges if it and not it.endswith(refused))

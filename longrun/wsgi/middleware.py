@@ -160,9 +160,10 @@ class _HoldingBody:
 
 def _amending(passage: Passage, start_response: StartResponse) -> StartResponse:
     def start_amended(status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> Any:
-        headers = with_figures(headers, as_text(passage.figures), _RATE_HEADERS)
-        if passage.cors:
-            headers = as_text(passage.cors.exposing(as_bytes(headers)))
+        if passage.cors is None:  # Which spares the app's headers a trip to bytes and back.
+            headers = with_figures(headers, as_text(passage.figures), _RATE_HEADERS)
+        else:
+            headers = as_text(passage.amend(as_bytes(headers)))
         return start_response(status, headers, exc_info)
 
     return start_amended

@@ -12,6 +12,7 @@ import pytest
 
 from longrun import (
     AsyncJobs,
+    AsyncLimiter,
     ConfigError,
     Jobs,
     Kind,
@@ -21,6 +22,8 @@ from longrun import (
     StoreUnavailable,
 )
 from longrun.core.errors import ResultTooLarge
+from longrun.runtime.base import Runtime
+from longrun.runtime.loops import current_runtime
 from longrun.stores import Admission, Blob, Rate, State, open_store
 from longrun.stores.sqlite.database import Database
 from longrun.testing import VirtualClock
@@ -171,6 +174,68 @@ def test_the_event_loop_runs_while_another_process_holds_the_lock(sqlite_url, pa
                 return turns
 
     assert asyncio.run(count_turns_until_refused()) > 20
+
+
+async def once_unlocked(file, *steps):
+    """Only the event loop lets go of the lock, so a step that waited on the loop would fail."""
+    with closing(sqlite3.connect(file, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        results = asyncio.gather(*steps)
+        await asyncio.sleep(0.05)
+        assert not results.done()
+    return await results
+
+
+def test_draws_and_leases_that_meet_a_lock_leave_the_event_loop_and_count_once(driver, path):
+    buckets, slots, wide, narrow = (
+        driver.session.buckets, driver.session.slots, Rate(99, 1e6, 99), Rate(40, 1e6, 40)
+    )  # fmt: skip
+    draws = [("wide", "acme", wide, 1), ("narrow", "acme", narrow, 1), ("last", "acme", wide, 1)]
+
+    async def main():
+        runtime, steps = current_runtime(), []
+        await buckets.take(runtime, draws)
+        for number in range(60):  # More rows than a statement takes, so some steps straddle two.
+            steps += buckets.take(runtime, draws), slots.hold(runtime, ("pool", str(number)), 7)
+        return await once_unlocked(f"{path}-limits", *steps)
+
+    results = asyncio.run(main())
+    assert [[it.remaining for it in decisions] for decisions in results[::2]] == [
+        *([97 - number, 38 - number, 97 - number] for number in range(39)),
+        *([97 - number, 0] for number in range(39, 60)),
+    ]
+    assert results[1::2] == [True] * 7 + [False] * 53
+
+
+def test_a_poll_that_meets_a_lock_leaves_the_event_loop_and_counts_as_use(driver, path):
+    older, newer = driver.complete(new_claim("older")), driver.complete(new_claim("newer"))
+
+    async def main():
+        read = driver.session.jobs.read(current_runtime(), older.account, older.id)
+        return await once_unlocked(path, read)
+
+    [job] = asyncio.run(main())
+    assert job.answer.body == b"done"
+    assert query(path, "SELECT id FROM jobs ORDER BY used") == [(newer.id,), (older.id,)]
+
+
+def test_an_event_loop_leaves_checkpoints_to_a_thread(sqlite_url, path, monkeypatch):
+    limit, file, hand_overs, call = Limit("9999/day"), Path(f"{path}-limits"), [], Runtime.call
+
+    def noting(*arguments, **options):
+        hand_overs.append(file.exists() and file.stat().st_size)
+        return call(*arguments, **options)
+
+    async def main():
+        async with AsyncLimiter(sqlite_url) as limiter:
+            for caller in range(2500):
+                before = len(hand_overs), file.exists() and file.stat().st_size
+                await limiter.hit(limit, caller)
+                assert len(hand_overs) > before[0] or file.stat().st_size == before[1]
+            assert len(hand_overs) == 3 and file.stat().st_size > hand_overs[-1] > hand_overs[1]
+
+    monkeypatch.setattr(Runtime, "call", noting)
+    asyncio.run(main())
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ _IDENTITY = """SELECT application_id, user_version, (SELECT count(*) FROM sqlite
 _SESSION = """PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST;
     PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY; PRAGMA temp.auto_vacuum = FULL;
     PRAGMA temp.journal_mode = OFF;  -- A batch that fails midway ends its connection.
-    CREATE TEMP TABLE clock AS SELECT 0 AS now, 0 AS lease_now;"""
+"""
 
 
 def inode(name: str | Path) -> int | None:

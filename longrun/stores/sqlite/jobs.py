@@ -15,7 +15,7 @@ from longrun.runtime.chore import Chore
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.stores.answers import pack_answer, piece_number
 from longrun.stores.protocol import Renewal, Terms
-from longrun.stores.sqlite.database import Database, Write, step
+from longrun.stores.sqlite.database import Database, Write, brief, step
 from longrun.stores.sqlite.rows import ALIVE_UNTIL, JobRows
 
 _EARLIER = """WHERE position = coalesce(
@@ -98,6 +98,7 @@ class SQLiteJobs(JobRows):
         return verdict if verdict in (Verdict.UNKNOWN, Verdict.LOST) else 0
 
     @step
+    @brief
     async def read(self, account: str, job_id: str) -> Snapshot | None:
         job = await self._find(account, job_id, with_answer=True)
         return None if job is None else await self._use(job)

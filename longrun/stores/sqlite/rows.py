@@ -7,7 +7,8 @@ from longrun.core.job_state import EXPIRED, FORGOTTEN, RUNNING, State
 from longrun.core.stored_job import Snapshot, StoredJob
 from longrun.stores.answers import unpack_answer
 from longrun.stores.protocol import Terms
-from longrun.stores.sqlite.database import CannotWrite, Database, Locked, Write
+from longrun.stores.sqlite.connection import CannotWrite, Locked
+from longrun.stores.sqlite.database import Database, Write
 
 # As in the view `overdue`.
 ALIVE_UNTIL = "CASE WHEN lease_from > :lease_now + 60 THEN resume_within ELSE lease_until END"

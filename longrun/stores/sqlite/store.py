@@ -50,8 +50,7 @@ class SQLiteStore:
         jobs = SQLiteJobs(Database(self.path, "jobs", terms.clock, terms.patience), terms)
         news = Watcher(Database(self.path, "jobs", terms.clock, terms.patience), terms.clock.real)
         # A file apart, so that counting a request never waits behind a job's fsync.
-        apart = Database(Path(f"{self.path}-limits"), "limits", terms.clock, LIMIT_PATIENCE)
-        limits = SQLiteLimits(apart, terms)
+        limits = SQLiteLimits(Path(f"{self.path}-limits"), terms)
 
         def close() -> None:
             for sweeper in (jobs.sweeper, limits.sweeper):

@@ -1,8 +1,11 @@
 """Tells this process's waiters what any process has written. SQLite has no notifications."""
 
+from functools import partial
+
 from longrun.runtime.chore import Chore
 from longrun.runtime.timers import Timers
 from longrun.stores.protocol import Wake
+from longrun.stores.sqlite.connection import Locked
 from longrun.stores.sqlite.database import Database
 from longrun.stores.watchers import Watchers
 
@@ -24,8 +27,11 @@ class Watcher(Watchers):
         self._looker.schedule()
 
     def _look(self) -> bool:
-        # After an error, the waiters find it out when they next read.
-        if self.by_job and isinstance(news := self.db.transact([self._read_news])[0], dict):
+        try:
+            news = self.db.transact([partial(self._read_news)])[0] if self.by_job else None
+        except Locked:
+            news = None
+        if isinstance(news, dict):  # After an error, the waiters find it out when they next read.
             # Listed after the read, so that no job that ended before it is missed.
             told, self._told = self._told, {it: news.get(it, -1) for it in list(self.by_job)}
             for job_id, count in self._told.items():

@@ -1,4 +1,5 @@
 -- Each kind of write waits in a queue, and a trigger applies it as it leaves.
+CREATE TEMP TABLE clock AS SELECT 0 AS now, 0 AS lease_now;
 CREATE TEMP TABLE replies (step, reply);
 CREATE TEMP TRIGGER batch AFTER UPDATE ON clock BEGIN
     DELETE FROM replies;
