@@ -4,15 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import Context, copy_context
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct, field
 
 from longrun.runtime.timers import REAL_TIMERS, Timers
 from longrun.runtime.workers import WORKERS, BoundedWorkers
-
-if TYPE_CHECKING:  # Slow to import, and only Redis needs it.
-    from socket import socket
 
 T = TypeVar("T")
 Coro = Coroutine[Any, Any, T]
@@ -29,6 +26,9 @@ class Nap(Protocol):
 
 class Selectable(Protocol):
     def fileno(self) -> int: ...
+
+
+S = TypeVar("S", bound=Selectable)
 
 
 class Task(Protocol):
@@ -52,20 +52,6 @@ class Signal(Struct, eq=False):
 
 class DeadlinePassed(Exception):
     """What a runtime waited for took too long."""
-
-
-def would_block(error: OSError) -> bool:
-    # By name, since `ssl` is slow to import.
-    return isinstance(error, BlockingIOError) or type(error).__name__.startswith("SSLWant")
-
-
-def receive_now(sock: "socket") -> bytes | None:
-    try:
-        return sock.recv(65536)
-    except OSError as error:
-        if would_block(error):
-            return None
-        raise
 
 
 class Runtime(ABC):
@@ -120,13 +106,17 @@ class Runtime(ABC):
     async def ready(self, sock: Selectable, timeout: float, *, to_write: bool = False) -> None:
         """Wait until the socket can be read or written, or `timeout` real seconds have passed."""
 
-    async def receive(self, sock: "socket", timeout: float) -> bytes:
-        """What next comes from a non-blocking socket. Raises `DeadlinePassed` after `timeout`."""
+    async def receive(self, sock: S, timeout: float, read: Callable[[S], T | None]) -> T:
+        """What `read` gives once it has something. Raises `DeadlinePassed` after `timeout`.
+
+        `read` takes what has come on the socket, and neither blocks nor raises. To close such a
+        socket, shut it down: an event loop may keep a descriptor of its own.
+        """
         deadline = REAL_TIMERS.now() + timeout
         while timeout > 0:
             await self.ready(sock, timeout)
             # Tried even if the time is up, since a blocked event loop may have used it.
-            if (received := receive_now(sock)) is not None:
+            if (received := read(sock)) is not None:
                 return received
             timeout = deadline - REAL_TIMERS.now()
         raise DeadlinePassed

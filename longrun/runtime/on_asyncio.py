@@ -1,7 +1,6 @@
 """The asyncio runtime. It uses the loop directly, since anyio's tasks cost five times as much."""
 
 import asyncio
-import os
 import socket
 import threading
 import types
@@ -13,10 +12,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from longrun.runtime.base import Coro, DeadlinePassed, Runtime, Selectable, Task, receive_now
+from longrun.runtime.base import Coro, DeadlinePassed, Runtime, S, Selectable, T, Task
 from longrun.runtime.executor import RoutingExecutor
 from longrun.runtime.lingering import LingeringTask
-from longrun.runtime.timers import Timers
+from longrun.runtime.timers import REAL_TIMERS, Timers
 from longrun.runtime.workers import BoundedWorkers
 
 
@@ -78,27 +77,25 @@ class _Reader:
     def __init__(
         self,
         loop: asyncio.AbstractEventLoop,
-        sock: socket.socket,
-        readers: dict[socket.socket, "_Reader"],
+        sock: Selectable,
+        readers: dict[Selectable, "_Reader"],
     ) -> None:
-        self.is_wanted = False
-        self.sleeper: _AsyncioNap | None = None
-        self.received: bytes | None = None
-        descriptor = os.dup(sock.fileno())
-        close = weakref.finalize(self, os.close, descriptor)
+        self.wanted: tuple[Callable[[Any], object], _AsyncioNap] | None = None
+        self.received: Any = None
+        twin = socket.fromfd(sock.fileno(), socket.AF_INET, socket.SOCK_STREAM)
+        descriptor, close = twin.fileno(), weakref.finalize(self, twin.close)
 
         def on_readable() -> None:
-            if not self.is_wanted:
+            if self.wanted is None:
                 loop.remove_reader(descriptor)
                 del readers[sock]
                 close()
             elif self.received is None:
-                try:
-                    self.received = receive_now(sock)
-                except OSError:
-                    self.received = b""
-                if self.received is not None and self.sleeper is not None:
-                    self.sleeper.wake_on_loop()
+                read, sleeper = self.wanted
+                # Here, or the loop would report the same bytes again before the sleeper has run.
+                self.received = read(sock)
+                if self.received is not None:
+                    sleeper.wake_on_loop()
 
         readers[sock] = self
         loop.add_reader(descriptor, on_readable)
@@ -109,7 +106,7 @@ class AsyncioRuntime(Runtime):
         self.loop = loop
         self._inbox: deque[Callable[[], object]] = deque()
         self._inbox_announced = False
-        self._readers: dict[socket.socket, _Reader] = {}
+        self._readers: dict[Selectable, _Reader] = {}
         self._routes_threads = False
 
     @property
@@ -171,18 +168,19 @@ class AsyncioRuntime(Runtime):
         finally:
             (loop.remove_writer if to_write else loop.remove_reader)(descriptor)
 
-    async def receive(self, sock: socket.socket, timeout: float) -> bytes:
+    async def receive(self, sock: S, timeout: float, read: Callable[[S], T | None]) -> T:
         reader = self._readers.get(sock) or _Reader(self.loop, sock, self._readers)
-        reader.is_wanted = True
+        nap = _AsyncioNap(self)
+        timer = REAL_TIMERS.call_at(REAL_TIMERS.now() + timeout, nap.wake)
+        reader.wanted = read, nap
         try:
-            if reader.received is None:
-                reader.sleeper = _AsyncioNap(self)
-                await self._sleep(reader.sleeper, timeout)
+            await nap.sleep()
         finally:
-            received = reader.received
-            reader.is_wanted, reader.received, reader.sleeper = False, None, None
+            REAL_TIMERS.cancel(timer)
+            received: T | None = reader.received
+            reader.wanted = reader.received = None
         # Tried even if the time is up, since a blocked event loop may have used it.
-        if received is None and (received := receive_now(sock)) is None:
+        if received is None and (received := read(sock)) is None:
             raise DeadlinePassed
         return received
 

@@ -2,8 +2,9 @@
 
 import os
 import select
+import socket
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import psycopg
 from psycopg import pq
@@ -45,22 +46,26 @@ class Connection:
         try:
             self._owner = psycopg.connect(psycopg.conninfo.make_conninfo(**wanted))
             self._pg = self._owner.pgconn
-            try:
+            with ExitStack() as on_failure:
+                on_failure.callback(self._owner.close)
+                # To wait on and to shut down, since libpq closes its own descriptor when it likes.
+                twin = socket.fromfd(self._pg.socket, socket.AF_INET, socket.SOCK_STREAM)
+                self._socket = on_failure.enter_context(twin)
                 self._set_up(may_create)
-            except BaseException:
-                self.close()
-                raise
-        except (psycopg.Error, ServerError, StoreMisconfigured, UnicodeError) as error:
+                on_failure.pop_all()
+        except (psycopg.Error, OSError, ServerError, StoreMisconfigured, UnicodeError) as error:
             raise self.explain(error, was_sent=False) from None
 
     def explain(self, error: Exception, *, was_sent: bool) -> StoreUnavailable:
         return explain(error, self.role, self._password, was_sent=was_sent)
 
     def fileno(self) -> int:
-        return self._descriptor
+        return self._socket.fileno()
 
     def close(self) -> None:
         self._owner.close()
+        with self._socket, suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
 
     def cancel(self) -> None:
         """Ask the server to give up what was sent. This blocks, and may achieve nothing."""
@@ -133,7 +138,7 @@ class Connection:
 
     def _set_up(self, may_create: bool) -> None:
         pg, errors = self._pg, self._errors
-        self._descriptor, self.role = pg.socket, pg.user.decode(errors="replace")
+        self.role = pg.user.decode(errors="replace")
         if (version := pg.server_version // 10000) < _OLDEST_SERVER:
             raise StoreMisconfigured(
                 f"the store needs PostgreSQL {_OLDEST_SERVER} or later, and this is {version}"

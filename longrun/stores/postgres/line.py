@@ -8,7 +8,7 @@ import psycopg
 from psycopg.pq.abc import PGresult
 
 from longrun.core.errors import StoreUnavailable
-from longrun.runtime.base import Runtime, Signal
+from longrun.runtime.base import DeadlinePassed, Runtime, Signal
 from longrun.runtime.forks import reset_now_and_after_forks
 from longrun.runtime.timers import REAL_TIMERS, real_monotonic
 from longrun.stores.lanes import NotSent, StoreTimedOut
@@ -64,7 +64,7 @@ class Line:
         with self._lock:
             self._trips.append(trip)
         try:
-            while self._advance(trip):
+            while trip.outcome is None and self._advance(trip):
                 await self._wait(runtime, trip)
         finally:
             if trip.outcome is None:  # Its caller was cancelled.
@@ -101,6 +101,11 @@ class Line:
                 threading.Thread(target=self._connect, name="longrun-postgres", daemon=True).start()
             except RuntimeError as error:
                 self._connected(NotSent(f"the step could not get a thread: {error}"))
+        return True
+
+    def _hear(self, _: Connection) -> bool:
+        with self._lock:
+            self._move()
         return True
 
     def _move(self) -> None:
@@ -146,7 +151,12 @@ class Line:
                 trip.bell = Signal() if runtime.suspends else threading.Event()
         if connection is not None:
             try:
-                await runtime.ready(connection, _LOOK_EVERY, to_write=connection.is_sending)
+                if connection.is_sending:
+                    await runtime.ready(connection, _LOOK_EVERY, to_write=True)
+                else:
+                    await runtime.receive(connection, _LOOK_EVERY, self._hear)
+            except DeadlinePassed:
+                pass
             finally:
                 self._let_go(connection, runtime)
         elif isinstance(trip.bell, Signal):

@@ -2,6 +2,7 @@
 
 import re
 import socket
+import ssl
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain, islice
@@ -10,7 +11,7 @@ from typing import Any
 import hiredis
 
 from longrun.core.errors import StoreMisconfigured
-from longrun.runtime.base import DeadlinePassed, Runtime, would_block
+from longrun.runtime.base import DeadlinePassed, Runtime
 from longrun.runtime.timers import real_monotonic
 from longrun.stores.lanes import Refused, StoreTimedOut
 from longrun.stores.redis.endpoint import Address, Endpoint
@@ -20,6 +21,7 @@ from longrun.stores.redis.scripts import read_lua
 Commands = Sequence[bytes]
 pack_command: Callable[[Any], bytes] = hiredis.pack_command
 FAILURES = (DeadlinePassed, OSError, UnicodeError, hiredis.HiredisError)
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 # A replica's name may lead to the new primary by now. After the other two, the server hangs up.
 _ENDS_CONNECTION = re.compile("READONLY|MASTERDOWN|max number of clients|^DENIED").search
@@ -112,8 +114,9 @@ class Connection:
             await _send_slowly(runtime, sock, memoryview(data)[sent:], timeout)
         while due:
             if (reply := reader.gets()) is False:
-                if not (received := await runtime.receive(sock, timeout)):
-                    raise ConnectionResetError("it closed the connection")
+                received = await runtime.receive(sock, timeout, _receive_now)
+                if isinstance(received, OSError):
+                    raise received
                 reader.feed(received)
             elif type(reply) is hiredis.ReplyError and _ENDS_CONNECTION(str(reply)):
                 raise reply
@@ -123,13 +126,20 @@ class Connection:
         return replies
 
 
+def _receive_now(sock: socket.socket) -> bytes | OSError | None:
+    try:
+        return sock.recv(65536) or ConnectionResetError("it closed the connection")
+    except _WOULD_BLOCK:
+        return None
+    except OSError as error:
+        return error
+
+
 def _send_now(sock: socket.socket, data: bytes | memoryview) -> int:
     try:
         return sock.send(data)
-    except OSError as error:
-        if would_block(error):
-            return 0
-        raise
+    except _WOULD_BLOCK:
+        return 0
 
 
 async def _send_slowly(
