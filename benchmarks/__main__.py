@@ -16,7 +16,15 @@ from benchmarks.harness.results import Ratio, Result
 from benchmarks.harness.turns import Row
 
 GROUPS = {
-    "peers": ["decisions", "limited_requests", "keyed_requests", "jobs", "steps", "streams"],
+    "peers": [
+        "decisions",
+        "limited_requests",
+        "keyed_requests",
+        "distant_stores",
+        "jobs",
+        "steps",
+        "streams",
+    ],
     "sockets": ["wrk"],
     "reach": [
         "overheads",

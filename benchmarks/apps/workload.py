@@ -38,19 +38,23 @@ def service(store: Store, **settings: Any) -> Longrun:
     return Longrun(store.url, **{"identify": bearer_token({TOKEN: "acme"}), **settings})
 
 
+def undecorated(handler: Any) -> Any:
+    return handler
+
+
 class Orders:
     """An app with the one route /orders, which counts the runs of its handler."""
 
     runs = 0
 
-    def starlette(self, decorate: Decorator = lambda handler: handler) -> Any:
+    def starlette(self, decorate: Decorator = undecorated) -> Any:
         async def orders(request: Request) -> Response:
             self.runs += 1
             return JSONResponse({"order": self.runs})
 
         return Starlette(routes=[Route("/orders", decorate(orders), methods=["GET", "POST"])])
 
-    def flask(self, decorate: Decorator = lambda handler: handler) -> flask.Flask:
+    def flask(self, decorate: Decorator = undecorated) -> flask.Flask:
         def orders() -> dict[str, int]:
             self.runs += 1
             return {"order": self.runs}

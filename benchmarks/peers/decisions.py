@@ -14,8 +14,10 @@ import throttled
 import throttled.asyncio
 
 from benchmarks.apps.workload import PERIOD, QUOTA, RATE, assert_counted
+from benchmarks.floors.limits import open_buckets
 from benchmarks.harness import (
     BARE,
+    FLOOR,
     MEMORY,
     POSTGRES,
     REDIS,
@@ -168,7 +170,7 @@ def _one_caller(store: str, count: int, target: float) -> Row:
     def side(build: Callable[..., Decider], **settings: object) -> Side:
         return partial(deciding, build=partial(build, **settings), count=count)
 
-    sides = {"longrun": side(with_longrun)}
+    sides = {"longrun": side(with_longrun), FLOOR: side(lambda it: (open_buckets(it), int))}
     if store == POSTGRES:
         sides["pyrate-limiter"] = pyrate_on_postgres
     elif store == SQLITE:
@@ -191,7 +193,7 @@ def _many_callers(build: Callable[..., Decider], **settings: object) -> Side:
     return partial(deciding, build=partial(build, **settings), count=CALLERS, callers=CALLERS)
 
 
-_TARGETS = {MEMORY: 3, SQLITE: 2, REDIS: 2}
+_TARGETS = {MEMORY: 4, SQLITE: 8, REDIS: 2.5}
 _AT_ONCE = {
     "longrun": _many_callers(with_longrun, limiter=AsyncLimiter),
     "throttled-py, GCRA": _many_callers(async_throttled, using="gcra"),

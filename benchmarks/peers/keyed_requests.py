@@ -12,7 +12,7 @@ from idempotency_header_middleware import IdempotencyHeaderMiddleware
 from idempotency_header_middleware.backends import MemoryBackend, RedisBackend
 
 from benchmarks.apps.calling import ORDER, call_asgi, keyed, started
-from benchmarks.apps.workload import Orders, service
+from benchmarks.apps.workload import Decorator, Orders, service, undecorated
 from benchmarks.floors.flows import KeyedRequests
 from benchmarks.harness import (
     BARE,
@@ -79,7 +79,9 @@ def idemkit_config(local_cache: bool = False) -> idemkit.HttpConfig:
     )
 
 
-def with_idemkit(orders: Orders, store: Store, local_cache: bool = False) -> Any:
+def with_idemkit(
+    orders: Orders, store: Store, local_cache: bool = False, decorate: Decorator = undecorated
+) -> Any:
     logging.getLogger("idemkit").setLevel(logging.ERROR)  # It warns against its memory store.
     if store.kind == REDIS:
         backend: Any = idemkit.RedisBackend(one_connection(store))
@@ -87,17 +89,19 @@ def with_idemkit(orders: Orders, store: Store, local_cache: bool = False) -> Any
         # Each claim scans all its records. On this clock they expire at once: its best case.
         backend = idemkit.InMemoryBackend(clock=lambda: orders.runs * 1e6)
     config = idemkit_config(local_cache)
-    return idemkit.IdempotencyMiddleware(orders.starlette(), backend=backend, config=config)
+    return idemkit.IdempotencyMiddleware(orders.starlette(decorate), backend=backend, config=config)
 
 
-async def idemkit_on_postgres(orders: Orders, store: Store) -> Any:
+async def idemkit_on_postgres(
+    orders: Orders, store: Store, decorate: Decorator = undecorated
+) -> Any:
     async def skip_reset(connection: object) -> None:
         """asyncpg would make one more trip each time a connection goes back to its pool."""
 
     await init_pg(store.plain_url)
     backend = idemkit.PostgresBackend.from_url(store.plain_url, min_size=1, reset=skip_reset)
     config = idemkit_config()
-    return idemkit.IdempotencyMiddleware(orders.starlette(), backend=backend, config=config)
+    return idemkit.IdempotencyMiddleware(orders.starlette(decorate), backend=backend, config=config)
 
 
 def with_idempotency_header(orders: Orders, store: Store) -> Any:

@@ -17,15 +17,16 @@ from starlette.types import Scope
 
 from benchmarks.apps.calling import call_asgi, call_wsgi, started
 from benchmarks.apps.workload import QUOTA, RATE, Orders, assert_counted, service
-from benchmarks.harness import BARE, MEMORY, REDIS, Side, Store, Trial, contest, settled
+from benchmarks.floors.limits import limited_asgi, limited_wsgi
+from benchmarks.harness import BARE, FLOOR, MEMORY, REDIS, Side, Store, Trial, contest, settled
 from benchmarks.peers.decisions import THROTTLED_QUOTA, throttled_store
 from benchmarks.peers.keyed_requests import Build, one_connection
 from longrun import Limit, asgi, wsgi
 
 
 async def requests(build: Build, trial: Trial, figures: bool = True) -> int:
-    app = build(orders := Orders(), trial.store)
-    call = call_asgi if inspect.iscoroutinefunction(app.__call__) else call_wsgi
+    app = await settled(build(orders := Orders(), trial.store))
+    call = call_asgi if any(map(inspect.iscoroutinefunction, (app, app.__call__))) else call_wsgi
     if call is call_asgi:
         await started(app)
     steps = await trial.time(lambda _: call(app, "GET", "/orders"))
@@ -103,6 +104,7 @@ def flask_limiter_app(orders: Orders, store: Store) -> Any:
 
 _ASGI: dict[str, Side] = {
     "longrun": partial(requests, longrun_asgi),
+    FLOOR: partial(requests, lambda orders, store: limited_asgi(orders.starlette(), store)),
     BARE: partial(requests, lambda orders, _: orders.starlette(), figures=False),
 }
 _SLOWAPI = _ASGI | {
@@ -112,6 +114,7 @@ _SLOWAPI = _ASGI | {
 _RATELIMIT = _ASGI | {"asgi-ratelimit": with_asgi_ratelimit}
 _WSGI: dict[str, Side] = {
     "longrun": partial(requests, longrun_wsgi),
+    FLOOR: partial(requests, lambda orders, store: limited_wsgi(orders.flask(), store)),
     "throttled-py, GCRA": partial(requests, partial(throttled_flask, using="gcra")),
     "throttled-py, fixed window": partial(requests, partial(throttled_flask, using="fixed_window")),
     "Flask-Limiter": partial(requests, flask_limiter_app),
@@ -120,9 +123,9 @@ _WSGI: dict[str, Side] = {
 
 ROWS = [
     contest("limited ASGI request", MEMORY, 8, _SLOWAPI),
-    contest("limited ASGI request", REDIS, 2.5, _SLOWAPI),
+    contest("limited ASGI request", REDIS, 5, _SLOWAPI),
     contest("limited ASGI request, peer sends no headers", MEMORY, 2, _RATELIMIT),
     contest("limited ASGI request, peer sends no headers", REDIS, 2, _RATELIMIT),
     contest("limited WSGI request", MEMORY, 4, _WSGI),
-    contest("limited WSGI request", REDIS, 2, _WSGI),
+    contest("limited WSGI request", REDIS, 2.5, _WSGI),
 ]
