@@ -1,5 +1,8 @@
 """Moves bytes between an ASGI server, the request flow and the app."""
 
+# Or each request would work out the annotations of the functions that are made for it.
+from __future__ import annotations
+
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
@@ -70,7 +73,7 @@ class LongrunMiddleware:
             return await _send_reply(request, reply, send)
         if plan is None or REPLAN in scope:
             plan = scope.pop(REPLAN)(request, plan or NO_PLAN)
-        if host.siblings is not None:
+        if host.may_have_siblings:
             await host.check_alone(request.runtime)
         try:
             outcome = await host.flow.handle(request, plan, host.cors, AsgiJob)
@@ -108,7 +111,8 @@ def _releasing(release: Callable[[], Awaitable[None]], send: Send) -> Send:
 def _amending(passage: Passage, send: Send) -> Send:
     def send_amended(message: Message) -> Awaitable[None]:
         if message["type"] == "http.response.start":
-            message = {**message, "headers": passage.amend(message.get("headers", ()))}
+            message = {**message}
+            message["headers"] = passage.amend(message.get("headers", ()))
         return send(message)
 
     return send_amended
