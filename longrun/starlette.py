@@ -9,6 +9,7 @@ from starlette.middleware.cors import CORSMiddleware
 
 from longrun import ConfigError, Longrun
 from longrun.asgi import LongrunMiddleware
+from longrun.asgi.rerouting import Rerouter
 from longrun.asgi.types import App
 from longrun.frameworks.host import Host
 from longrun.frameworks.starlette import InnerEnd, OuterEnd
@@ -44,7 +45,9 @@ def install(app: Starlette, lr: Longrun) -> None:
         guards = listed[: listed.index(gate)] if gates else []
         outside = [it for it in listed if it in guards or _stays_outside(it)]
         inside = [it for it in listed if it is not gate and it not in outside]
-        app.user_middleware = [*outside, gate, *_with_ends(inside)]
+        if any(it.cls is not CORSMiddleware for it in inside):  # type: ignore[comparison-overlap]
+            outside, inside = [*outside, Middleware(Rerouter)], [_with_ends(inside)]
+        app.user_middleware = [*outside, gate, *inside]
         try:
             return build()
         finally:
@@ -54,10 +57,8 @@ def install(app: Starlette, lr: Longrun) -> None:
     app.build_middleware_stack = build_in_order  # type: ignore[method-assign]
 
 
-def _with_ends(inside: list[Middleware]) -> list[Middleware]:
+def _with_ends(inside: list[Middleware]) -> Middleware:
     """With both its ends known, longrun can see past middleware of any make."""
-    if all(it.cls is CORSMiddleware for it in inside):  # type: ignore[comparison-overlap]
-        return inside
 
     def joined(app: Any) -> App:
         inner = InnerEnd(app)
@@ -66,7 +67,7 @@ def _with_ends(inside: list[Middleware]) -> list[Middleware]:
             outer = make(outer, *args, **kwargs)
         return OuterEnd(outer, inner, [it.cls for it in inside])
 
-    return [Middleware(joined)]
+    return Middleware(joined)
 
 
 def _is_gate(middleware: Any) -> bool:

@@ -1,13 +1,14 @@
 """How a stored request gets into an ASGI app."""
 
+from itertools import takewhile
 from typing import Any
 from urllib.parse import quote
 
 from longrun.asgi.job import AsgiJob
-from longrun.asgi.request import AsgiRequest
-from longrun.asgi.types import App, Message, Scope
-from longrun.frameworks.layers import layers_of
-from longrun.http.request import Site
+from longrun.asgi.request import ORIGIN, AsgiRequest
+from longrun.asgi.types import App, Message, Receive, Scope, Send
+from longrun.frameworks.layers import layers_of, may_rewrite_paths
+from longrun.http.request import Request, Site
 from longrun.http.stored_request import StoredRequest
 from longrun.runtime.loops import current_runtime
 
@@ -31,15 +32,28 @@ class AsgiEntrance:
         is_inside |= any(_is_ours(it.cls) for it in getattr(app, "user_middleware", ()))
         is_mounted = "app_root_path" in scope and scope.get("router") is getattr(app, "router", 0)
         self._is_mounted = is_mounted and not is_inside
-        self._front = app if is_inside or is_mounted else middleware
+        self._middleware = middleware
+        self._front: Any = app if is_inside or is_mounted else middleware
         # Then all middleware adds its part again, and an old one must not stand in for a refusal.
         self._is_outermost = is_mounted or (is_inside and "app_root_path" not in scope)
 
     def front(self, site: Site) -> Any:
         return self._front
 
-    def request(self, site: Site, stored: StoredRequest) -> AsgiRequest:
+    def note_origins(self) -> None:
+        stack = self._stack()
+        if stack is not None and not isinstance(stack, _NotingOrigins):
+            self._front.middleware_stack = _NotingOrigins(stack)
+
+    def _stack(self) -> Any:
+        return getattr(self._front, "middleware_stack", None)
+
+    def requests(self, site: Site, stored: StoredRequest) -> list[Request]:
         path, native = stored.mount + stored.path, stored.native
+        origin = native.get(ORIGIN) if self._stack() else None
+        around = takewhile(lambda it: it is not self._middleware, layers_of(self._stack()))
+        if origin is None and native.get("type") == "http" and may_rewrite_paths(around):
+            return []
         scope: dict[str, Any] = {
             "type": "http",
             "asgi": {"version": "3.0"},
@@ -54,16 +68,31 @@ class AsgiEntrance:
             "client": (stored.peer, 0) if stored.peer else None,
             "server": None,
         }
-        if native.get("type") == "http":
-            names = native.keys() & _FROM_THE_SERVER if self._is_outermost else native
-            scope |= {name: native[name] for name in names}
-            scope |= {name: tuple(scope[name]) for name in ("client", "server") if scope[name]}
+        if origin is not None:
+            scope |= {"root_path": "", **origin}
+        elif native.get("type") == "http":
+            names = native.keys() & _FROM_THE_SERVER if self._is_outermost else native.keys()
+            scope |= {"root_path": "", **{name: native[name] for name in names - {ORIGIN}}}
             if self._is_mounted:
                 scope["root_path"] = native.get("app_root_path", "")
             elif "app_root_path" in native:
                 scope["app_root_path"] = native["app_root_path"]
+        scope |= {name: tuple(scope[name]) for name in ("client", "server") if scope[name]}
+        scope["path"] = stored.rewritten_from or scope["path"]
         scope |= {**self._around, "state": {**scope.get("state", {}), **self._state}}
-        return AsgiRequest(site, scope, _nothing, stored.method, stored.path)
+        return [AsgiRequest(site, scope, _nothing, stored.method, stored.path)]
+
+
+class _NotingOrigins:
+    """Goes around all of an app's middleware, which may rewrite a request before longrun has it."""
+
+    def __init__(self, app: App) -> None:
+        self.app = app
+
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Any:
+        if scope["type"] == "http":
+            scope[ORIGIN] = {**scope, "state": {**scope.get("state", {})}}
+        return self.app(scope, receive, send)
 
 
 def _is_ours(middleware: object) -> bool:

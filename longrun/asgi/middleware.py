@@ -19,7 +19,7 @@ from longrun.http.reply import Download, Reply
 from longrun.http.router import NO_PLAN
 from longrun.http.service import Longrun
 
-# In a scope: a function from the request and its plan to the plan that is to apply. MCP sets it.
+# In a scope: a function from the request and its plan to the plan that is to apply.
 REPLAN = "longrun.replan"
 # uvicorn and hypercorn close an idle connection after 5 s, just as such a caller comes back on it.
 _RETRY_AS_KEEP_ALIVE_ENDS = (b"retry-after", b"5")
@@ -59,17 +59,17 @@ class LongrunMiddleware:
         plan = host.plan(method, path)
         if (query := scope.get("query_string")) and PAGE_MARK in query:
             plan, scope["query_string"] = host.plan_of_page(method, path, query)
-        if plan is None and REPLAN not in scope:
+        if plan is None and REPLAN not in scope and RESUMED not in scope:
             return await app(scope, receive, send)
 
         request = AsgiRequest(host.site, scope, receive, method, path)
-        if RESUMED in scope:
-            if scope[RESUMED].host is not host:
+        if REPLAN in scope:
+            plan = scope.pop(REPLAN)(request, plan or NO_PLAN)
+        if plan is None or RESUMED in scope:
+            if scope[RESUMED].replay.host is not host:
                 return await app(scope, receive, send)
             reply = await host.flow.resume(request, scope.pop(RESUMED), AsgiJob)
             return await _send_reply(request, reply, send)
-        if plan is None or REPLAN in scope:
-            plan = scope.pop(REPLAN)(request, plan or NO_PLAN)
         if host.siblings is not None:
             await host.check_alone(request.runtime)
         try:

@@ -13,11 +13,13 @@ from longrun.runtime.loops import current_runtime
 
 # What a server already knows reaches us in this many turns of the loop, through middleware too.
 _TURNS_TO_HEAR = 32
-_NOT_STORED = ("headers", "extensions")
+ORIGIN = "longrun.origin"  # In a scope: a copy of it, as it came to the app's outermost layer.
+_NOT_STORED = ("headers", "extensions", ORIGIN)
 
 
 class AsgiRequest(Request):
     peeked: list[Message] | None = None  # What has been taken from the server, and is still unread.
+    prefix = ""  # What middleware further in takes off the path.
 
     def __init__(self, site: Site, scope: Scope, receive: Receive, method: str, path: str) -> None:
         self.site = site
@@ -44,7 +46,11 @@ class AsgiRequest(Request):
         return self.native.get("query_string") or b""
 
     def mount(self) -> str:
-        return (self.native.get("root_path") or "").rstrip("/")
+        return (self.native.get("root_path") or "").rstrip("/") + self.prefix
+
+    def sent_path(self) -> bytes | None:
+        raw: bytes | None = self.native.get("raw_path")
+        return None if raw == self.path.encode(errors="replace") else raw
 
     def peer(self) -> str:
         client = self.native.get("client")
@@ -53,8 +59,8 @@ class AsgiRequest(Request):
         return self.site.proxies.real_peer(client[0], client[1], self.header(b"x-forwarded-for"))
 
     def plain_data(self) -> dict[str, Any]:
-        scope = {**self.native, "state": plain_part(self.native.get("state") or {})}
-        return plain_part({name: it for name, it in scope.items() if name not in _NOT_STORED})
+        origin = self.native.get(ORIGIN)
+        return _plain_scope(self.native) | ({ORIGIN: _plain_scope(origin)} if origin else {})
 
     async def receive(self) -> tuple[bytes, bool]:
         message = await (self.receive_again() if self.peeked else self._receive())
@@ -129,3 +135,8 @@ class AsgiRequest(Request):
 
         await self.site.app(scope, receive, send)
         return found
+
+
+def _plain_scope(scope: Scope) -> dict[str, Any]:
+    scope = {**scope, "state": plain_part(scope.get("state") or {})}
+    return plain_part({name: it for name, it in scope.items() if name not in _NOT_STORED})

@@ -50,6 +50,7 @@ class Host:
     def __init__(self, app: Any, longrun: Longrun, own_paths: Sequence[str] = ()) -> None:
         self.entrance: Entrance | None = None  # Where an adapter needs no request to know it.
         self._longrun = check_longrun(longrun)
+        self.jobs_path = longrun.jobs_path
         self._app = app
         self._own_paths = own_paths
         self._rules = longrun._declared

@@ -10,6 +10,7 @@ _MOST_LAYERS = 64
 # Starlette's `BaseHTTPMiddleware` ends a broken stream as if it were whole, and only then raises.
 _RELAY = "starlette.middleware.base"
 _OURS = ("longrun.asgi", "longrun.mcp", "longrun.wsgi")
+_KEEP_PATHS = ("fastapi.", "flask.", "longrun.", "starlette.", "werkzeug.")
 
 
 def layers_of(app: Any) -> list[Any]:
@@ -30,6 +31,13 @@ def classes_of(layers: Iterable[Any]) -> list[Any]:
 def may_end_broken_streams(middleware: Iterable[Any]) -> bool:
     """`middleware` holds classes, or functions, which may make or call anything."""
     return any(not inspect.isclass(it) or it is FunctionType or is_relay(it) for it in middleware)
+
+
+def may_rewrite_paths(middleware: Iterable[Any]) -> bool:
+    """The frameworks' own only move a prefix, which longrun can put back."""
+    return any(
+        not it.__module__.startswith(_KEEP_PATHS) or is_relay(it) for it in classes_of(middleware)
+    )
 
 
 def has_longrun(middleware: Iterable[Any]) -> bool:

@@ -13,6 +13,8 @@ from longrun.http.reply import NO_STORE
 T = TypeVar("T")
 # In a probe's scope: the ASGI app that answers at the inner end of the middleware.
 PROBE = "longrun.probe"
+# In an ordinary request's: what looks at it at both ends, in case the middleware rewrites it.
+WATCH = "longrun.watch"
 
 
 async def answer_of(app: Any, request: Any, own: Mapping[str, Any]) -> TurnedAway:
@@ -37,6 +39,11 @@ async def answer_of(app: Any, request: Any, own: Mapping[str, Any]) -> TurnedAwa
     return TurnedAway(start["status"], start.get("headers", ()), bytes(body))
 
 
+async def answer_nothing(send: Any) -> None:
+    await send({"type": "http.response.start", "status": 204, "headers": [NO_STORE]})
+    await send({"type": "http.response.body", "body": b""})
+
+
 async def ask_inside(
     app: Any, request: Any, ask: Callable[[], Awaitable[T]], own: Mapping[str, Any] = {}
 ) -> T:
@@ -52,8 +59,7 @@ async def ask_inside(
             errors.append(error)
         finally:
             request.native = outer
-        await send({"type": "http.response.start", "status": 204, "headers": [NO_STORE]})
-        await send({"type": "http.response.body", "body": b""})
+        await answer_nothing(send)
 
     answer = await answer_of(app, request, {**own, PROBE: inner_end})
     if not found:

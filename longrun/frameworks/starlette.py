@@ -15,7 +15,7 @@ from starlette.routing import Host, Match, Mount, Route, Router, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
 from longrun.frameworks import layers
-from longrun.frameworks.probe import PROBE, ask_inside
+from longrun.frameworks.probe import PROBE, WATCH, answer_nothing, ask_inside
 from longrun.frameworks.routed import (
     ANYTHING,
     Routed,
@@ -43,6 +43,8 @@ class OuterEnd:
         self.between = between
 
     def __call__(self, scope: Any, receive: Any, send: Any) -> Any:
+        if WATCH in scope:
+            receive = scope[WATCH].begin(scope, receive)
         return self.entry(scope, receive, send)
 
 
@@ -57,6 +59,8 @@ class InnerEnd:
             await scope.pop(PROBE)(scope, receive, send)
         elif _ENDED_BY in scope:
             await self.app(scope, receive, _noting_the_end(scope, send))
+        elif WATCH in scope and scope.pop(WATCH).turns_back(scope):
+            await answer_nothing(send)
         else:
             await self.app(scope, receive, send)
 

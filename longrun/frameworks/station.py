@@ -14,8 +14,9 @@ from longrun.engine.resuming.requests import Brief
 from longrun.http.capture import Capture
 from longrun.http.flow import trace_of
 from longrun.http.framework import Framework
-from longrun.http.replay import RESUMED, Replay
+from longrun.http.replay import Replay
 from longrun.http.request import Request, Site
+from longrun.http.router import NO_PLAN
 from longrun.http.routes import Route
 from longrun.http.sealing import Seal, WrongSecret, check_secrets
 from longrun.http.stored_request import StoredRequest, unseal
@@ -36,13 +37,20 @@ class Entrance(Protocol):
     def front(self, site: Site) -> Any:
         """The outermost layer that can be reached."""
 
-    def request(self, site: Site, stored: StoredRequest) -> Request:
-        """The request for `site.app`, which is that layer."""
+    def note_origins(self) -> None:
+        """From now on, have each request show what it was at that layer."""
+
+    def requests(self, site: Site, stored: StoredRequest) -> list[Request]:
+        """For `site.app`, which is that layer: each form in which it may have got the request."""
 
 
 class AppStation(Struct, eq=False):
     _host: Any
     _entrance: Entrance
+
+    def __post_init__(self) -> None:
+        if any(it.kind.resumable for it in self._host.routes):
+            self._entrance.note_origins()
 
     @property
     def runtime(self) -> Runtime:
@@ -61,18 +69,24 @@ class AppStation(Struct, eq=False):
         except WrongSecret:
             logger.warning("Job %s is left to others: no secret here opens its request", claim.id)
             return None
-        plan = host.plan(stored.method, stored.path)
-        route = plan and plan.route
-        if plan and plan.settle:  # Several marks share this path, as an admin's actions do.
+        plan = host.plan(stored.method, stored.path) or NO_PLAN
+        route = plan.route
+        # Several marks share this path, as an admin's actions do, or middleware inside rewrites it.
+        if plan.settle or not route:
             route = next((it for it in host.routes if it.name == claim.route), None)
         if not route or route.kind.name != claim.kind or not host.has_handler_for(route):
             return None
-        front, replay = entrance.front(host.site), Replay(host, route, body)
+        if plan.route is None:
+            plan = host.plan(route.pattern.method or stored.method, route.pattern.example()) or plan
+        front = entrance.front(host.site)
         outside = replace(host.site, app=front, job_app=front, framework=Framework())
-        request = entrance.request(outside, stored)
-        request.native[RESUMED] = replay
-        replay.outer = host.flow.stand_in(request, replay, entrance.capture)
-        return Assignment(route.kind, replay, plan.pools, trace_of(request))
+
+        def ways(replay: Replay) -> list[Capture]:
+            requests = entrance.requests(outside, stored)
+            return [host.flow.stand_in(it, replay, entrance.capture) for it in requests]
+
+        replay = Replay(host, host.engine, route, stored, body, ways)
+        return Assignment(route.kind, replay, plan.pools, trace_of(stored.headers.get))
 
 
 def seal_for(
@@ -80,7 +94,8 @@ def seal_for(
 ) -> Seal | None:
     for route in routes:
         if route.kind.resumable:
-            if secrets := given or check_secrets([it for it in framework.secrets() if it] or None):
+            own = [it for it in framework.secrets() if it] or None
+            if secrets := given or check_secrets(own, "the app's SECRET_KEY"):
                 return Seal(secrets)
             raise ConfigError(
                 f"the route '{route.name}' is resumable, so its requests are stored, credentials "

@@ -1,7 +1,7 @@
 """Takes down a handler's answer, and decides what is stored and whether its key is used up."""
 
 import logging
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextvars import Context
 
 from msgspec import Struct
@@ -58,6 +58,7 @@ class Capture(Struct, eq=False):
     size: int = 0
     is_whole: bool = False
     stream: StreamWriter | None = None
+    on_answer: Callable[..., Awaitable[None]] | None = None  # In place of ending the job.
     _head: tuple[int, list[Header], str] | None = None
     _spool: Spool | None = None
 
@@ -155,7 +156,7 @@ class Capture(Struct, eq=False):
             or self._route_frees_key(answer)
         )
         outcome = Outcome(COMPLETED if status < 400 else State.FAILED, answer, frees_key)
-        await self._engine.end(run.runtime, run, outcome)
+        await (self.on_answer or self._engine.end)(run.runtime, run, outcome)
 
     def _route_frees_key(self, answer: Answer) -> bool:
         frees_key = self._route.frees_key

@@ -1,7 +1,7 @@
 """One request, from top to bottom. Every adapter runs this and nothing else."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
@@ -38,7 +38,7 @@ from longrun.http.refusals import (
     job_not_found,
     unknown_caller,
 )
-from longrun.http.replay import Replay
+from longrun.http.replay import Replay, Trip
 from longrun.http.reply import Download, Reply
 from longrun.http.request import Request
 from longrun.http.router import Plan
@@ -138,13 +138,17 @@ class Flow:
             await cors.share(request, reply, is_poll=plan.is_jobs_api)
         return reply
 
-    async def resume(self, request: Request, replay: Replay, capture: type[Capture]) -> Reply:
+    async def resume(self, request: Request, trip: Trip, capture: type[Capture]) -> Reply:
         """A stored request has come back. It meets no limit, but its caller must still be known."""
+        replay = trip.replay
+        if (request.mount(), request.path) != (replay.stored.mount, replay.stored.path):
+            trip.is_astray = True
+            return job_not_found().reply()
         run, caller = replay.run, await self._identifier.identify(request, is_for_a_job=True)
         claim = run.claim
         if caller is None or caller.account != claim.account or not caller.may_see(claim.owner):
             return unknown_caller(request.identified, self._identifier.challenge).reply()
-        replay.arrive(self.stand_in(request, replay, capture))
+        trip.arrive(self.stand_in(request, replay, capture))
         # Held as at first, since the middleware further out may lend it a database session.
         await self._engine.wait_for_run(run, self._timers.now() + self._settings.wait.usual)
         return self._replies.running(request, run.snapshot())
@@ -181,7 +185,7 @@ class Flow:
         prefers = parse_prefer(request.header(b"prefer"))
         wait = prefers.cut(settings.wait.longest_for(request), by_default=not prefers.respond_async)
         work = capture(request, body, route, engine, self._replies)
-        trace = trace_of(request) if engine.emit is not None else None
+        trace = trace_of(request.header) if engine.emit is not None else None
         brief = SealedRequest(request, body) if kind.resumable else None
         is_reconnecting = bool(request.header(b"last-event-id") and last_event_id(request))
         takes_a_stream = is_reconnecting or not prefers.respond_async
@@ -274,6 +278,6 @@ def _wants_202(prefers: Preferences, ended: Snapshot) -> bool:
     return prefers.wait is None and not (ended.answer and 400 <= ended.answer.status < 500)
 
 
-def trace_of(request: Request) -> dict[str, str]:
-    found = ((name, request.header(name.encode())) for name in ("traceparent", "tracestate"))
+def trace_of(header: Callable[[bytes], bytes | None]) -> dict[str, str]:
+    found = ((name, header(name.encode())) for name in ("traceparent", "tracestate"))
     return {name: value.decode("latin-1") for name, value in found if value}

@@ -102,6 +102,5 @@ def _digest(
     names = {b"host", *route.vary, *roles.bound_to_a_key(caller)}
     headers = [(name, request.header(name)) for name in sorted(names - {b"accept"})]
     values.sort(key=itemgetter(0))
-    return fingerprint_of(
-        msgpack.encode((request.method, canonical_path(request), headers, values))
-    )
+    path = canonical_path(request), request.rewritten_from()
+    return fingerprint_of(msgpack.encode((request.method, path, headers, values)))

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 from msgspec import Struct
 
 from longrun.core.caller import Caller
 from longrun.core.outcome import Header
+from longrun.core.patterns import split_path
 from longrun.core.stored_job import Snapshot
 from longrun.http.addresses import Proxies
 from longrun.http.framework import Framework
@@ -112,6 +113,21 @@ class Request:
     def mount(self) -> str:
         """The prefix under which the app is served."""
         raise NotImplementedError
+
+    def sent_path(self) -> bytes | None:
+        """As it came to the server, still encoded, if that is known and may not be `path`."""
+        return None
+
+    def rewritten_from(self) -> str:
+        """The path that was sent, if more has happened to it than a mount prefix explains."""
+        if (raw := self.sent_path()) is None:
+            return ""
+        sent = unquote(raw.partition(b"?")[0])
+        own, whole = split_path(sent), split_path(self.mount() + self.path)
+        is_the_same = (
+            len(own) >= len(split_path(self.path)) and own == whole[len(whole) - len(own) :]
+        )
+        return "" if is_the_same else sent
 
     def peer(self) -> str:
         """The address of the other end of the connection; empty on a Unix socket."""

@@ -53,6 +53,8 @@ def digests_of(request: Request, caller: Caller, route: Route, body: Body) -> tu
     cookies = lasting_cookies(cookie, of_the_caller=True) if cookie and not caller.owner else []
     if names or cookies:
         sameness += fingerprint_of(_pack((names, [*map(header, names)], cookies)))
+    if sent := request.rewritten_from():  # What was taken out of it may have picked a tenant.
+        sameness += fingerprint_of(_pack(split_path(sent)))
     if not caller.owner or not route.join:
         return fingerprint, sameness, ""
 

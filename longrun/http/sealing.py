@@ -9,16 +9,22 @@ from longrun.core.errors import ConfigError
 
 Secret = str | bytes | Sequence[str | bytes]
 _NONCE_BYTES = 12
+_SHORTEST_SECRET = 16
 
 
-def check_secrets(secret: object) -> tuple[bytes, ...]:
-    """The error never shows the value."""
+def check_secrets(secret: object, setting: str = "secret") -> tuple[bytes, ...]:
+    """The error never shows the value. An old secret may be short, since it seals nothing."""
     if secret is None:
         return ()
     secrets: Sequence[Any] = secret if isinstance(secret, list | tuple) else [secret]
     if not secrets or not all(it and isinstance(it, str | bytes) for it in secrets):
         raise ConfigError(
             "secret must be non-empty text or bytes, or a list of those with the newest first"
+        )
+    if len(secrets[0]) < _SHORTEST_SECRET:
+        raise ConfigError(
+            f"{setting} seals callers' credentials, and is short enough to guess: pass secret= "
+            f"{_SHORTEST_SECRET} random characters or more, as from secrets.token_urlsafe()"
         )
     return tuple(
         it if isinstance(it, bytes) else it.encode("utf-8", "surrogatepass") for it in secrets

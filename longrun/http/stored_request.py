@@ -27,6 +27,7 @@ class StoredRequest(msgspec.Struct, array_like=True):
     peer: str
     native: dict[str, Any]  # The plain data of its scope or environ.
     body: bytes  # Its first piece.
+    rewritten_from: str = ""
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -47,7 +48,8 @@ class SealedRequest(msgspec.Struct):
         it, piece = self._request, await read_piece(runtime, self._body, number * PIECE_BYTES)
         if not number:
             target = (it.method, it.scheme(), it.mount(), it.path, it.raw_query())
-            piece = _encode(StoredRequest(*target, it.by_name, it.peer(), it.plain_data(), piece))
+            rest = (it.by_name, it.peer(), it.plain_data(), piece, it.rewritten_from())
+            piece = _encode(StoredRequest(*target, *rest))
         assert it.site.seal is not None, "a host with a resumable route has one"
         return it.site.seal.close(piece, job_id, number)
 

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import anyio
 import msgspec
 
+from longrun.asgi.request import ORIGIN
 from longrun.asgi.types import App, Message, Scope
 from longrun.http.request import Headers
 from longrun.mcp.tool import RouteCall
@@ -36,7 +37,7 @@ def scope_for(outer: Scope, call: RouteCall, headers: Mapping[str, str]) -> Scop
         own |= {"content-type": "application/json", "content-length": str(len(call.body))}
     path = (outer.get("root_path") or "").rstrip("/") + call.path
     return {
-        **outer,
+        **{name: it for name, it in outer.items() if name != ORIGIN},
         "method": call.method,
         "path": path,
         "raw_path": quote(path).encode(),

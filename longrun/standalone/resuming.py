@@ -70,7 +70,8 @@ class Functions:
         elif kind.name not in self.by_kind or not self.kinds[kind.name].resumable:
             raise ConfigError(
                 f"the kind '{kind.name}' is resumable, so any worker must find its function: "
-                "pass resume={kind: function} along with the store"
+                "run it on a Jobs(store, resume={kind: function}) or such an AsyncJobs. lr.jobs "
+                "and lr.async_jobs run no resumable kind"
             )
         elif self.by_kind[kind.name] != function:
             raise ConfigError(

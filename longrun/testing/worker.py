@@ -98,14 +98,17 @@ class _Entrance(Struct):
     def front(self, site: Site) -> None:
         pass
 
-    def request(self, site: Site, stored: StoredRequest) -> Request:
+    def note_origins(self) -> None:
+        pass
+
+    def requests(self, site: Site, stored: StoredRequest) -> list[Request]:
         sender = Caller(stored.native["account"])
         parts = (stored.method, stored.path, stored.headers, stored.body, sender, stored.peer)
         outer, inner = (VirtualRequest(*parts, self._handler) for _ in range(2))
         outer.runtime = inner.runtime = self.runtime
         outer.site, inner.site = site, self._host.site
         outer.handler = partial(self._arrive, inner, outer.native)
-        return outer
+        return [outer]
 
     async def _arrive(self, request: Request, native: Any) -> Answer:
         reply = await self._host.flow.resume(request, native[RESUMED], _VirtualJob)
@@ -156,7 +159,7 @@ class VirtualWorker(Process):
     ) -> None:
         super().__init__(world)
         identify = policy.identify if isinstance(policy.identify, SingleAccount) else _Sender()
-        own = {"identify": identify, "clock": self.clock, "on_event": None, "secret": "any"}
+        own = {"identify": identify, "clock": self.clock, "on_event": None, "secret": "any" * 9}
         routes = [_with_on_end(route, on_end) for route in policy.routes]
         self._routes = {route.name: route for route in routes}
         self._service = Longrun(store, **{**policy._arguments, **own, "routes": routes})

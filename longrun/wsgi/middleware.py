@@ -58,6 +58,10 @@ class LongrunMiddleware:
             query = environ["QUERY_STRING"].encode("latin-1", "replace")
             plan, query = host.plan_of_page(method, path, query)
             environ["QUERY_STRING"] = query.decode("latin-1")
+        if RESUMED in environ and environ[RESUMED].replay.host is host:
+            request = WsgiRequest(host.site, environ, method, path)
+            resuming = host.flow.resume(request, environ.pop(RESUMED), WsgiJob)
+            return _send_reply(run_blocking(resuming), start_response)
         if plan is None or ("HTTP_UPGRADE" in environ and self._is_websocket(environ, plan)):
             return self.app(environ, start_response)
         if not host.engine.is_shared:
@@ -66,11 +70,8 @@ class LongrunMiddleware:
                 run_blocking(host.check_alone(THREADS, server_says_not=has_several))
 
         request = WsgiRequest(host.site, environ, method, path)
-        if RESUMED in environ:
-            if environ[RESUMED].host is not host:
-                return self.app(environ, start_response)
-            resuming = host.flow.resume(request, environ.pop(RESUMED), WsgiJob)
-            return _send_reply(run_blocking(resuming), start_response)
+        if RESUMED in environ:  # It is on its way to another of longrun's middlewares.
+            return self.app(environ, start_response)
         outcome = run_blocking(host.flow.handle(request, plan, host.cors, WsgiJob))
         if isinstance(outcome, Reply):
             return _send_reply(outcome, start_response)

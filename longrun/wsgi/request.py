@@ -31,6 +31,11 @@ def decode_path(path: str) -> str:
     return path.encode("latin-1", "replace").decode(errors="replace")
 
 
+def sent_uri(environ: WSGIEnvironment) -> str:
+    """PEP 3333 has no word for it, but most servers do, and middleware leaves it alone."""
+    return environ.get("RAW_URI") or environ.get("REQUEST_URI") or ""
+
+
 @lru_cache(maxsize=256)
 def environ_key(name: bytes) -> str:
     key = name.decode().upper().replace("-", "_")
@@ -78,6 +83,12 @@ class WsgiRequest(Request):
 
     def mount(self) -> str:
         return decode_path(self.native.get("SCRIPT_NAME") or "").rstrip("/")
+
+    def sent_path(self) -> bytes | None:
+        uri = sent_uri(self.native)
+        if not uri.startswith("/") or uri == self.path:
+            return None
+        return uri.encode("latin-1", "replace")
 
     def peer(self) -> str:
         return self.native.get("REMOTE_ADDR") or ""

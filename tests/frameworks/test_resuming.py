@@ -40,6 +40,7 @@ from tests.frameworks.serving import django_site
 from tests.http.harness.api import ALICE, KEY
 
 TENANT = ContextVar("tenant")
+SECRET = "a secret that is long enough"
 
 
 @pytest.fixture
@@ -78,7 +79,7 @@ def fastapi_app():
 @pytest.mark.parametrize("side", ["inside", "outside"])
 @pytest.mark.parametrize("backend", ["asyncio", "trio"])
 def test_fastapi_keeps_its_user_and_prefix(make_longrun, side, backend):
-    app, longrun = fastapi_app(), make_longrun(secret="s")
+    app, longrun = fastapi_app(), make_longrun(secret=SECRET)
     layers = [
         lambda: app.add_middleware(AuthenticationMiddleware, backend=ByHeader()),
         lambda: app.add_middleware(asgi.LongrunMiddleware, longrun=longrun),
@@ -107,7 +108,7 @@ def test_fastapi_keeps_its_user_and_prefix(make_longrun, side, backend):
 
 
 def test_a_mounted_app_is_entered_through_the_app_around_it(make_longrun):
-    parent, longrun = FastAPI(), make_longrun(secret="s")
+    parent, longrun = FastAPI(), make_longrun(secret=SECRET)
     parent.add_middleware(AuthenticationMiddleware, backend=ByHeader())
     app = FastAPI()
 
@@ -125,7 +126,7 @@ def test_middleware_outside_may_turn_a_job_away_but_not_time_it_out(make_longrun
     async def lifespan(app):
         yield {"pool": object}
 
-    app, longrun, valid = FastAPI(lifespan=lifespan), make_longrun(secret="s"), {"old"}
+    app, longrun, valid = FastAPI(lifespan=lifespan), make_longrun(secret=SECRET), {"old"}
     app.add_middleware(asgi.LongrunMiddleware, longrun=longrun)
 
     @app.middleware("http")
@@ -178,7 +179,7 @@ def never(environ, start_response):
 )
 def test_flask_keeps_its_user_and_prefix_and_supplies_the_secret(make_longrun, mount, sent):
     app, longrun = flask.Flask(__name__), make_longrun()
-    app.secret_key = "flask's own"
+    app.secret_key = SECRET
     inner = mount(wsgi.LongrunMiddleware(app.wsgi_app, longrun))
 
     def log_in(environ, start_response):
@@ -197,8 +198,10 @@ def test_flask_keeps_its_user_and_prefix_and_supplies_the_secret(make_longrun, m
     assert answer.json == {"attempt": 2, "user": "ann", "url": "/api/exports", "form": "1"}
 
 
-def test_flask_without_a_secret_key_needs_a_secret(make_longrun):
+@pytest.mark.parametrize("key", [None, "dev"])
+def test_flask_without_a_good_secret_key_needs_a_secret(make_longrun, key):
     app = flask.Flask(__name__)
+    app.secret_key = key
     app.post("/exports")(export)
     app.wsgi_app = wsgi.LongrunMiddleware(app.wsgi_app, make_longrun())
     with pytest.raises(ConfigError, match="secret="):
@@ -239,7 +242,7 @@ def test_djangos_fallback_keys_open_what_an_older_key_sealed(make_longrun, clean
         return host.site.seal
 
     sealed = seal().close(b"request", "job", 0)
-    with override_settings(SECRET_KEY="newer", SECRET_KEY_FALLBACKS=["for tests"]):
+    with override_settings(SECRET_KEY=SECRET, SECRET_KEY_FALLBACKS=["for these tests alone"]):
         assert seal().open(sealed, "job", 0) == b"request"
 
 

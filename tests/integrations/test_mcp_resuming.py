@@ -11,7 +11,10 @@ pytestmark = pytest.mark.anyio
 
 
 async def test_get_job_finds_a_resumed_job(sqlite_url):
-    old, new = (Shop(sqlite_url, Kind("export", resumable=True), secret="s") for _ in range(2))
+    old, new = (
+        Shop(sqlite_url, Kind("export", resumable=True), secret="long enough for a test")
+        for _ in range(2)
+    )
     new.finish.set()
     with old.open():
         async with mcp_client(old.url) as client:

@@ -10,7 +10,7 @@ urlpatterns = []
 def configure():
     if not settings.configured:
         settings.configure(
-            SECRET_KEY="for tests",
+            SECRET_KEY="for these tests alone",
             ALLOWED_HOSTS=["*"],
             ROOT_URLCONF=__name__,
             LOGGING_CONFIG=None,
