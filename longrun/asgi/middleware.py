@@ -81,7 +81,7 @@ class LongrunMiddleware:
                         await _send_reply(request, last, send)
             raise
         if isinstance(outcome, Reply):
-            return await _send_reply(request, outcome, send)
+            return await _send_reply(request, outcome, send, host.engine.is_open)
         if request.peeked:
             receive = request.receive_again
         if outcome.figures:
@@ -114,15 +114,13 @@ def _amending(passage: Passage, send: Send) -> Send:
     return send_amended
 
 
-async def _send_reply(request: AsgiRequest, reply: Reply, send: Send) -> None:
+async def _send_reply(request: AsgiRequest, reply: Reply, send: Send, stays: bool = True) -> None:
     headers, body = reply.headers, reply.body
     if reply.reason:  # A WSGI app's answer, whose names may have capitals.
         headers = [(name.lower(), value) for name, value in headers]
-    if (
-        reply.status > 200
-        and _RETRY_AS_KEEP_ALIVE_ENDS in headers
-        and request.native.get("http_version") == "1.1"
-    ):
+    # uvicorn misses a connection that it accepts as it stops, and then waits while that is in use.
+    is_last = not stays or (reply.status > 200 and _RETRY_AS_KEEP_ALIVE_ENDS in headers)
+    if is_last and request.native.get("http_version") == "1.1":
         headers.append((b"connection", b"close"))
     await send({"type": "http.response.start", "status": reply.status, "headers": headers})
     if isinstance(body, bytes):

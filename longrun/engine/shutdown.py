@@ -85,6 +85,8 @@ class Shutdown:
             run.stop(INTERRUPTED, even_after_its_answer=True)
             await self._runner.end(runtime, run, Outcome(INTERRUPTED))
         await self._wait_while(runtime, self._is_unwinding, _TIME_TO_UNWIND)
+        if self._signalled_at is not None:  # The server waits for them, and the store may be away.
+            self._waiter.own_let_go.set()
         await self._wait_while(runtime, self._is_storing, _TIME_TO_STORE)  # For another drain.
         await self._backlog.flush(runtime)
         await self._wait_while(runtime, self._has_errands, _TIME_TO_UNWIND)

@@ -1,6 +1,8 @@
 """SIGTERM, sent as a deploy sends it, while requests are held."""
 
 import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from uuid import uuid4
 
 import pytest
@@ -110,3 +112,35 @@ def test_a_preloaded_app_that_lacks_the_hook_is_told_so_once(deploy, sqlite_url)
     worker = deploy(sqlite_url).start("gunicorn-preload")
     assert [worker.run(f"job-{number}").status for number in range(3)] == [200] * 3
     assert sum("lr.start()" in line for line in worker.output.splitlines()) == 1
+
+
+def test_a_connection_that_comes_with_the_signal_keeps_no_server_alive(deploy):
+    """uvicorn misses one that it accepts in the turn in which it stops, and then waits for it."""
+    site = deploy("memory://")
+    worker = site.start(drain=DRAIN)
+    blocker = worker.submit("blocker", blocks=5)
+    site.wait_for("start", "blocker")
+    with closing(HTTPConnection("127.0.0.1", worker.port, timeout=10)) as connection:
+        connection.connect()
+        time.sleep(0.15)  # Until its look for a signal is due too.
+        time_left = stop(worker)
+        blocker.reply(time_left())
+        with suppress(ConnectionError):  # A caller that tries again for as long as it is let.
+            while time_left() > 0.01:
+                connection.request("POST", "/work?name=late", None, {"Authorization": "Bearer ann"})
+                connection.getresponse().read()
+                time.sleep(0.05)
+        worker.process.wait(time_left())
+
+
+def test_a_request_is_let_go_when_the_drain_cannot_store_its_job(tmp_path, proxy):
+    with Deployment(tmp_path, proxy.url, f"{__package__}.resuming") as site:
+        worker = site.start(drain=DRAIN)
+        held = worker.submit("a")
+        site.wait_for("page", "a", times=2)
+        proxy.refuse()
+        site.open_gate("a")
+        time.sleep(0.2)  # For the job to end, with an answer that waits for the store.
+        time_left = stop(worker)
+        assert held.reply(time_left()).status in (202, 503)
+        worker.process.wait(time_left())
