@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from django.test import override_settings
+from django.test.utils import setup_test_environment, teardown_test_environment
 
 from longrun import ConfigError, Jobs, Kind
 from longrun.django import database
@@ -50,16 +51,26 @@ def test_system_checks_find_marks_without_effect(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:Overriding setting DATABASES")
-def test_database_is_in_memory_under_the_test_runner(monkeypatch):
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_database_is_in_memory_under_the_test_runner(when):
     django_project.configure()
-    monkeypatch.setattr("django.core.mail.outbox", [], raising=False)
     own = {"ENGINE": "django.db.backends.postgresql", "NAME": "shop", "HOST": "/nowhere"}
-    with override_settings(DATABASES={"default": own}), Jobs(database()) as jobs:
-        assert jobs.run(Kind("sum"), sum, [1, 2]).result == 3
+    with override_settings(DATABASES={"default": own}):
+        early = Jobs(database())  # As when a module is imported by `conftest.py`.
+        setup_test_environment()
+        try:
+            jobs = early if when == "before" else Jobs(database())
+            job = jobs.run(Kind("sum"), sum, [1, 2])
+        finally:
+            teardown_test_environment()
+    assert jobs.get(job.id).result == 3
+    jobs.close()
 
 
-def test_database_is_the_projects_own():
+@pytest.mark.filterwarnings("ignore:Overriding setting DATABASES")
+def test_database_is_the_projects_own(monkeypatch):
     django_project.configure()
+    monkeypatch.setattr("django.core.mail.outbox", [], raising=False)  # A site may keep mail so.
     with pytest.raises(ConfigError, match="needs PostgreSQL"):
         database()
     with pytest.raises(ConfigError, match="no alias 'other'"):
