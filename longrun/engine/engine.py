@@ -1,7 +1,7 @@
 """The engine's one face: it decides whether a request starts a job, repeats one, or is refused."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from functools import partial
 
 from longrun.core.claim import STARTED, Admission, Claim
@@ -46,6 +46,7 @@ from longrun.runtime.exit import call_at_exit
 from longrun.runtime.timers import REAL_TIMERS
 from longrun.runtime.workers import WORKERS
 from longrun.stores.protocol import Renewal, Slot, Store
+from longrun.stores.split import SplitStore
 from longrun.stores.urls import open_store
 
 logger = logging.getLogger("longrun")
@@ -79,6 +80,7 @@ class Engine:
         self.scout = Scout(desk, self._attempts, self._endings)
         self._shutdown = Shutdown(roster, runner, waiter, backlog, self.scout, settings)
         self._store = session.jobs
+        self._split = store if isinstance(store, SplitStore) else None
         self._lease = terms.lease
         self._linger = self._drain = settings.drain
         if terms.clock.real is REAL_TIMERS:  # A simulation's clock has stopped by then.
@@ -223,10 +225,15 @@ class Engine:
         """Begin what `close` ends. Raises if the store is set up wrongly, not if it is away."""
         self._shutdown.reopen()
         self._linger = 0.0  # A `close` will come before the event loop's end.
+        if for_jobs:
+            runtime.route_threads(threads_of_current_job)  # The app's own may then replace it.
+            await self._check(self._store.check(runtime))
+        if self._split is not None:
+            await self._check(self._split.check_limits(runtime, self._session))
+
+    async def _check(self, step: Awaitable[None]) -> None:
         try:
-            if for_jobs:
-                runtime.route_threads(threads_of_current_job)  # The app's own may then replace it.
-                await self._store.check(runtime)
+            await step
         except StoreMisconfigured:
             raise
         except StoreUnavailable as error:

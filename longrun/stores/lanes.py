@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any, Generic, Protocol, TypeVar
 
 from longrun.core.errors import StoreMisconfigured, StoreUnavailable
@@ -25,10 +26,15 @@ class NotSent(StoreUnavailable):
     may_have_landed = False
 
 
-class Refused(StoreMisconfigured):
+def refused(message: str) -> StoreMisconfigured:
     """The server turned a step away, and will do so until one of its settings changes."""
+    error = StoreMisconfigured(message)
+    error.may_have_landed = False
+    return error
 
-    may_have_landed = False
+
+def is_refusal(error: BaseException) -> bool:
+    return isinstance(error, StoreMisconfigured) and not error.may_have_landed
 
 
 class Transport(Protocol[Step_contra]):
@@ -75,7 +81,7 @@ class Lanes(Generic[Step]):
 
     def reset(self) -> None:
         self._lanes: dict[Runtime, _Lane[Step]] = {}
-        self._resting: tuple[float, type[StoreUnavailable], str] | None = None  # Until, and why.
+        self._resting: tuple[float, StoreUnavailable] | None = None  # Until, and why.
 
     async def send(self, runtime: Runtime, step: Step) -> Any:
         lane = self._lanes.get(runtime) or self._open_lane(runtime)
@@ -88,7 +94,7 @@ class Lanes(Generic[Step]):
         if ticket is not None:
             await ticket.nap.sleep()
             if ticket.failure is not None:
-                raise type(ticket.failure)(*ticket.failure.args)
+                raise copy(ticket.failure)
             return ticket.reply
         try:
             return (await self._exchange(runtime, lane, (step,)))[0]
@@ -115,15 +121,16 @@ class Lanes(Generic[Step]):
     ) -> list[Any]:
         if (resting := self._resting) is not None:
             if real_monotonic() < resting[0]:
-                raise resting[1](resting[2])
+                raise copy(resting[1])
             self._resting = None
         try:
             return await lane.transport.exchange(runtime, steps)
-        except (StoreTimedOut, Refused) as error:
+        except StoreUnavailable as error:
             # Fail at once for a while: no request waits out several timeouts in a row, and a
             # server that turns longrun away gets no storm of connections.
-            kind = Refused if isinstance(error, Refused) else NotSent
-            self._resting = (real_monotonic() + _REST_FOR, kind, str(error))
+            if is_refusal(error) or isinstance(error, StoreTimedOut):
+                kind = refused if is_refusal(error) else NotSent
+                self._resting = (real_monotonic() + _REST_FOR, kind(str(error)))
             raise
 
     def _start_serving(self, runtime: Runtime, lane: _Lane[Step]) -> None:

@@ -4,8 +4,11 @@ import time
 
 import pytest
 from msgspec.structs import replace
+from starlette.applications import Starlette
+from starlette.testclient import TestClient
 
-from longrun import ConfigError, Longrun, single_account
+from longrun import ConfigError, Longrun, StoreMisconfigured, as_job, single_account
+from longrun.starlette import install
 from longrun.stores import MemoryStore
 from tests.processes.calls import POOL_FULL, UNAVAILABLE
 from tests.processes.deployment import LEASE
@@ -59,6 +62,18 @@ def test_close_lets_go_of_both_stores():
     stores = [Noting(), Noting()]
     Longrun(stores[0], identify=single_account(), limit_store=stores[1]).close()
     assert closed == stores
+
+
+@pytest.mark.parametrize("setting", ["store", "limit_store"])
+def test_a_wrong_password_stops_start_up(redis_url, setting):
+    stores = {"store": "memory://", setting: redis_url.replace("://", "://ann:wrong@")}
+    app = Starlette()
+    app.add_route("/exports", as_job()(lambda request: None))
+    install(app, Longrun(**stores, identify=single_account()))
+    with pytest.raises(ConfigError, match="password") as refusal, TestClient(app):
+        pass
+    assert refusal.type is StoreMisconfigured
+    assert ("limit_store" in str(refusal.value)) == (setting == "limit_store")
 
 
 def test_a_wrong_limit_store_is_named():

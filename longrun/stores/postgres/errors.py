@@ -3,7 +3,7 @@
 import re
 
 from longrun.core.errors import StoreMisconfigured, StoreUnavailable
-from longrun.stores.lanes import NotSent, Refused
+from longrun.stores.lanes import NotSent, refused
 
 # libpq gives no code for a connection that failed, only words: its own, the server's or a pooler's.
 _WRONG_SETTING = re.compile(
@@ -34,14 +34,14 @@ def explain(error: Exception, role: str, password: str, *, was_sent: bool) -> St
     if password and password not in (role, "password"):  # Stars there would give it away.
         words = re.sub(rf"(?<!\w){re.escape(password)}(?!\w)", "***", words)
     if isinstance(error, StoreMisconfigured):
-        return Refused(words)
+        return refused(words)
     if isinstance(error, ServerError) and error.code == _NO_RIGHT:
-        return Refused(
+        return refused(
             f"PostgreSQL says: {words}. Have the database's owner apply what "
             f"`longrun schema --role {role}` prints"
         )
     if was_sent and isinstance(error, ServerError) and error.code.startswith(_BROKEN_SCHEMA):
-        return Refused(f"the schema 'longrun' has been altered: {words}")
+        return refused(f"the schema 'longrun' has been altered: {words}")
     if not was_sent and _WRONG_SETTING.search(_QUOTED.sub('""', words)):
-        return Refused(f"PostgreSQL cannot be used as the store's URL says: {words}")
+        return refused(f"PostgreSQL cannot be used as the store's URL says: {words}")
     return (StoreUnavailable if was_sent else NotSent)(f"PostgreSQL is unavailable: {words}")

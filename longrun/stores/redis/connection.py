@@ -10,7 +10,7 @@ import hiredis
 from longrun.core.errors import StoreMisconfigured
 from longrun.runtime.base import DeadlinePassed, Runtime, would_block
 from longrun.runtime.timers import real_monotonic
-from longrun.stores.lanes import Refused, StoreTimedOut
+from longrun.stores.lanes import StoreTimedOut, is_refusal
 from longrun.stores.redis.endpoint import Address, Endpoint
 from longrun.stores.redis.refusals import describe, explain, judge
 from longrun.stores.redis.scripts import read_lua
@@ -56,7 +56,7 @@ class Connection:
                 if isinstance(error, DeadlinePassed | TimeoutError):
                     kind = StoreTimedOut if was_sent else NoGreeting
                     raise kind(f"{self._server} did not answer in {self._patience:g} s") from None
-                if isinstance(error, Refused) and was_sent:  # The first try may have landed.
+                if is_refusal(error) and was_sent:  # The first try may have landed.
                     raise StoreMisconfigured(*error.args) from None
                 if not isinstance(error, FAILURES):
                     raise

@@ -4,7 +4,7 @@ import logging
 import re
 
 from longrun.core.errors import StoreMisconfigured, StoreUnavailable
-from longrun.stores.lanes import NotSent, Refused
+from longrun.stores.lanes import NotSent, refused
 from longrun.stores.redis.endpoint import Address, Endpoint
 
 # Any other error passes with time. ASK does too: while a slot moves, no node has all its keys.
@@ -32,7 +32,7 @@ def explain(server: str, error: object, *, was_sent: bool = True) -> StoreUnavai
         return OutOfMemory(f"{server} is out of memory")
     for sign, cure in _CURES.items():
         if re.search(sign, text):
-            return (StoreMisconfigured if was_sent else Refused)(f"{server} {cure.format(text)}")
+            return (StoreMisconfigured if was_sent else refused)(f"{server} {cure.format(text)}")
     return (StoreUnavailable if was_sent else NotSent)(f"{server} is unavailable: {text}")
 
 
@@ -40,7 +40,7 @@ def judge(server: str, endpoint: Endpoint, root: str, greeting: str) -> None:
     """Refuse a server that cannot keep jobs. `greeting` is the reply of `lua/greeting.lua`."""
     facts = dict(re.findall(r"(?m)^(\w+):(.*?)\r?$", greeting))
     if facts["denied"]:
-        raise Refused(f"{server} denies what longrun needs: {facts['denied']} on ~{root}*")
+        raise refused(f"{server} denies what longrun needs: {facts['denied']} on ~{root}*")
     if facts["has_channel"] != "true":
         logging.getLogger("longrun").warning(
             "%s denies longrun its channel, so waiters poll: grant +@pubsub &%snews", server, root
@@ -55,7 +55,7 @@ def judge(server: str, endpoint: Endpoint, root: str, greeting: str) -> None:
         cures.append("set appendonly yes or add a replica")
     if cures:
         cure = ", and ".join(cures) if "role" in facts else "allow INFO (+info), which would tell"
-        raise Refused(
+        raise refused(
             f"{server} may forget an idempotency key, and that work would run twice: {cure}, or "
             f"accept the risk with ?allow_{'data_loss' if may_lose else 'eviction'}=true in the URL"
         )

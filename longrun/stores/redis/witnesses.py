@@ -11,7 +11,7 @@ from hiredis import ReplyError
 from longrun.core.errors import StoreMisconfigured, StoreUnavailable
 from longrun.runtime.base import Runtime
 from longrun.runtime.timers import real_monotonic
-from longrun.stores.lanes import Lanes, NotSent, Refused, StoreTimedOut
+from longrun.stores.lanes import Lanes, NotSent, StoreTimedOut, refused
 from longrun.stores.redis.connection import Commands, Connection, pack_command
 from longrun.stores.redis.endpoint import Address, Endpoint
 from longrun.stores.redis.refusals import describe, explain
@@ -132,7 +132,7 @@ class Sentinels(Witnesses):
             self._silent_until.clear()
             causes = "; ".join(map(str, failures)) or "they hang"
             if failures and all(isinstance(it, StoreMisconfigured) for it in failures):
-                raise Refused(
+                raise refused(
                     "the URL must list sentinels, with their own login in ?sentinel_password= "
                     f"and ?sentinel_username=, but {causes}"
                 )
@@ -143,8 +143,8 @@ class Sentinels(Witnesses):
         return answers
 
 
-def _no_such(fault: str, services: dict[str, Any]) -> Refused:
-    return Refused(
+def _no_such(fault: str, services: dict[str, Any]) -> StoreMisconfigured:
+    return refused(
         f"the sentinels watch {fault}: put one of {sorted(services)} in the URL's path, "
         "or in ?master_name="
     )
