@@ -33,4 +33,5 @@ class Account:
         self.keyless: OrderedDict[str, Entry] = OrderedDict()  # Expired, so these may go early.
         self.answer_bytes = 0
         self.pinned_bytes = 0
+        self.stream_bytes = 0
         self.last_position = 0

@@ -83,7 +83,12 @@ class Budget:
         account.pinned_bytes -= weight
         self.pinned -= weight
 
-    def charge_stream(self, job: Entry, weight: int) -> None:
+    def admits_stream_of(self, account: Account, weight: int) -> bool:
+        free = self.size - self.pinned - self.growing - weight
+        return weight <= 0 or is_within_fair_share(account.stream_bytes + weight, free)
+
+    def charge_stream(self, account: Account, job: Entry, weight: int) -> None:
+        account.stream_bytes += weight
         job.grown += weight
         self.growing += weight
         self.used += weight

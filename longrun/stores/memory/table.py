@@ -79,7 +79,7 @@ class JobTable:
             raise ResultTooLarge
         if job.pieces is not None:
             job.erase(outcome.erases())
-            budget.charge_stream(job, -job.grown)
+            budget.charge_stream(account, job, -job.grown)
         if job.state is not RUNNING:
             self._drop_answer(account, job)
         self.end(job, outcome.state, now)
@@ -104,10 +104,10 @@ class JobTable:
 
     def grow(self, job: Entry, weight: int) -> None:
         """Make room for more of a job's stream."""
-        budget = self._budget
-        if weight > max(0, budget.size - budget.pinned - budget.growing):
+        budget, account = self._budget, self.accounts[job.claim.account]
+        if not budget.admits_stream_of(account, weight):
             raise ResultTooLarge
-        budget.charge_stream(job, weight)
+        budget.charge_stream(account, job, weight)
         self._shed(job)
 
     def reopen(self, job: Entry, max_running: int, now: float, lease_now: float) -> bool:
@@ -223,7 +223,7 @@ class JobTable:
     def _expire(self, account: Account, job: Entry) -> None:
         self._drop_answer(account, job)
         if job.grown:
-            self._budget.charge_stream(job, -job.grown)
+            self._budget.charge_stream(account, job, -job.grown)
         job.state, job.pieces = EXPIRED, None
         account.unended.pop(job.claim.id, None)
         if not job.claim.key:
