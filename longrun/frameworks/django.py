@@ -15,13 +15,14 @@ from django.core.handlers.wsgi import WSGIHandler
 from django.db import connections
 
 from longrun.frameworks import django_pages, django_views, layers
-from longrun.frameworks.django_urls import project_routes, view_at
+from longrun.frameworks.django_urls import project_routes, url_tables, view_at
 from longrun.frameworks.routed import Routed, with_apps_slash
 from longrun.http.framework import AppRoute
 from longrun.http.identity import is_async
 
 T = TypeVar("T")
 APPS = (ASGIHandler, WSGIHandler)
+_CORS = "corsheaders.middleware.CorsMiddleware"
 FORCED_USER = "longrun.forced_user"  # In the environ of a test client, after `force_authenticate`.
 
 
@@ -32,6 +33,9 @@ class Adapter(Routed):
 
     def find_routes(self) -> list[AppRoute]:
         return project_routes()
+
+    def route_tables(self) -> list[Any]:
+        return url_tables()
 
     def parts_of(self, view: Any, method: str) -> list[Any]:
         return django_views.parts_of(view, method)
@@ -101,13 +105,17 @@ class Adapter(Routed):
     def render_page(self, page: Any) -> str | None:
         return django_pages.render(page)
 
+    def answers_preflight_at(self, path: str) -> bool:
+        paths = getattr(settings, "CORS_URLS_REGEX", "")
+        return _CORS in settings.MIDDLEWARE and re.match(paths, path) is not None
+
     def harmless_request(self, path: str, jobs_path: str) -> tuple[str, str] | None:
         path = with_apps_slash(self.routes(), path)
-        if "corsheaders.middleware.CorsMiddleware" in settings.MIDDLEWARE:
-            if re.match(getattr(settings, "CORS_URLS_REGEX", ""), path):
-                return "OPTIONS", path
-            if not sys.modules["corsheaders.signals"].check_request_enabled.has_listeners():
-                return None
+        if self.answers_preflight_at(path):
+            return "OPTIONS", path
+        signals = sys.modules.get("corsheaders.signals") if _CORS in settings.MIDDLEWARE else None
+        if signals and not signals.check_request_enabled.has_listeners():
+            return None
         return super().harmless_request(path, jobs_path)
 
 

@@ -63,6 +63,12 @@ def project_routes() -> list[AppRoute]:
     return list(routes.values())
 
 
+def url_tables(resolver: Any = None) -> list[Any]:
+    entries = (resolver or get_resolver()).url_patterns
+    included = (it for it in entries if isinstance(it, URLResolver))
+    return [entries, *(table for it in included for table in url_tables(it))]
+
+
 def _routes_of(entries: Iterable[Any], prefix: str) -> Iterator[AppRoute]:
     for entry in entries:
         is_include = isinstance(entry, URLResolver)

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -12,10 +13,12 @@ from longrun.frameworks.detection import framework_of
 from longrun.frameworks.marked import report_unreached_marks, rules_of
 from longrun.frameworks.station import AppStation, Entrance, seal_for
 from longrun.http.cors import Cors
-from longrun.http.marks import UNREACHED, note_an_app
+from longrun.http.framework import Framework
+from longrun.http.marks import UNREACHED, note_an_app, watch_routes_once_marked
 from longrun.http.pages.urls import plan_of_page
 from longrun.http.request import Site
 from longrun.http.route_check import check_routes
+from longrun.http.router import Plan
 from longrun.http.routes import Route
 from longrun.http.rules import Rules
 from longrun.http.service import Longrun, check_longrun
@@ -31,6 +34,7 @@ _NEEDS_SHARED_STORE = (
     "twice and each would count its own limits: use a store such as 'sqlite:///longrun.db', as "
     "limit_store too if that is set, or one worker"
 )
+_AROUND = ("app", "endpoint", "router")
 _ONLY_ONE = (
     "this app has longrun twice, so each mark would hold twice: keep one install or middleware. "
     "Beside install, McpMiddleware goes in app.add_middleware"
@@ -98,10 +102,32 @@ class Host:
                 own_paths=[path for host in longrun._hosts for path in host._own_paths],
                 others=[framework_of(host._app) for host in longrun._hosts if host is not self],
             )
+        # No more of a scope, which may hold a caller's credentials.
+        self._around = {name: scope[name] for name in _AROUND if name in scope} if scope else {}
+        self._learn(framework)
+        if warn and UNREACHED:
+            longrun._rules()  # Its other apps may have them.
+            report_unreached_marks()
+
+    def watch_routes(self) -> None:
+        """From now on, find the marks on routes that are added late."""
+        if self._tables[0]:
+            self.plan = self._plan_by_latest_routes
+
+    def _plan_by_latest_routes(self, method: str, path: str) -> Plan | None:
+        tables, as_read = self._tables
+        if tables != as_read:
+            self._learn(framework_of(self._app, self._around))
+            if self._entered_by is not None:
+                self._look_for_jobs(self._entered_by)
+        return self._rules.router.plan(method, path)
+
+    def _learn(self, framework: Framework) -> None:
+        longrun, tables = self._longrun, framework.route_tables()
+        as_read = [copy(it) for it in tables]
         rules = self._rules = rules_of(framework, longrun._declared)
         if framework.has_longrun and rules is not longrun._declared:
             raise ConfigError(_ONLY_ONE)
-        self.plan = rules.router.plan
         self.plan_of_page = partial(plan_of_page, rules.router, longrun.jobs_path)
         self.cors = Cors(rules.routes, longrun.jobs_path, longrun.expose_headers)
         longrun._advice.update({it.name: it.expired_message for it in rules.routes})
@@ -109,9 +135,10 @@ class Host:
         self.site = Site(
             self._app, framework.for_jobs(self._app), framework, longrun._proxies, seal
         )
-        if warn and UNREACHED:
-            longrun._rules()  # Its other apps may have them.
-            report_unreached_marks()
+        self._tables: tuple[list[Any], list[Any]] = (tables, as_read)
+        if self.plan != self._plan_by_latest_routes:  # Other threads may be asking it.
+            self.plan = rules.router.plan
+            watch_routes_once_marked(self)
 
     def start(self) -> None:
         """Begin to serve, if `Longrun.start` has said that this process does."""

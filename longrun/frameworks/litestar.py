@@ -31,6 +31,9 @@ class Adapter(Routed):
     def find_routes(self) -> list[AppRoute]:
         return [it for route in self._app.routes for it in _routes_of(route)]
 
+    def route_tables(self) -> list[Any]:
+        return [self._app.routes]
+
     def parts_of(self, handler: Any, method: str) -> list[Any]:
         if not isinstance(handler, HTTPRouteHandler):
             return [handler.fn]

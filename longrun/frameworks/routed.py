@@ -10,7 +10,7 @@ from typing import Any
 from longrun.core.patterns import ANY_SEGMENT, Pattern, split_path
 from longrun.frameworks.layers import has_longrun, may_end_broken_streams
 from longrun.http.framework import UNUSED_METHOD, AppRoute, Framework
-from longrun.http.marks import names_used_by
+from longrun.http.marks import knows_of_options, names_used_by
 
 ANYTHING = "{rest:path}"
 PLACEHOLDER = re.compile(r"\{\w+(?::(?P<after>\w+))?\}|<(?:(?P<before>[^<>:(]+)(?:\(.*?\))?:)?\w+>")
@@ -45,7 +45,7 @@ def is_async_throughout(handler: Any) -> bool:
 def parts_of_class(cls: Any, method: str, name: str | None, dispatch: str) -> list[Any]:
     """Of a view class that takes `method` in its method `name`, or else all in `dispatch`."""
     own = methods_run_by(cls, name) if name else []
-    if method == "OPTIONS":  # Frameworks answer it for the class.
+    if method == "OPTIONS" and name:  # Frameworks answer it for the class.
         return own
     return [] if name and not own else [*own, *methods_run_by(cls, dispatch), cls]
 
@@ -89,6 +89,21 @@ class Routed(Framework, ABC):
 
     def ends_streams_honestly(self, scope: Mapping[str, Any]) -> bool:
         return self._is_honest
+
+    async def takes_preflight_for_work(self, request: Any) -> bool:
+        if self.answers_preflight_at(request.path):
+            return False
+        try:
+            parts = self.parts_at("OPTIONS", request.path)
+            parts = await self.parts_for(request) if parts is None else parts
+        except Exception:  # A converter may need more of a request.
+            return True
+        if not (functions := [it for it in parts or () if inspect.isroutine(without_partials(it))]):
+            return any(parts or ()) and await super().takes_preflight_for_work(request)
+        return not any(map(knows_of_options, functions))
+
+    def answers_preflight_at(self, path: str) -> bool:
+        return self.answers_preflights
 
     def harmless_request(self, path: str, jobs_path: str) -> tuple[str, str] | None:
         routes, probes = self.routes(), ("OPTIONS", UNUSED_METHOD)

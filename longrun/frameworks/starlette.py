@@ -108,6 +108,14 @@ class Adapter(Routed):
                 routes += [it._replace(handler=None) for it in _routes_of(router)]
         return routes
 
+    def route_tables(self) -> list[Any]:
+        routers, tables = [self._router], {}
+        while routers:
+            if id(routes := routers.pop().routes) not in tables:
+                tables[id(routes)] = routes
+                routers += filter(None, map(_router_behind, routes))
+        return list(tables.values())
+
     def parts_of(self, endpoint: Any, method: str) -> list[Any]:
         if inspect.isclass(endpoint) and issubclass(endpoint, HTTPEndpoint):
             return parts_of_class(endpoint, method, name_for(endpoint, method), "dispatch")
@@ -216,6 +224,11 @@ def _flattened(router: Any) -> Iterator[Any]:
     """Later versions of FastAPI keep an included router as one route."""
     flatten = getattr(sys.modules.get("fastapi.routing"), "iter_route_contexts", iter)
     yield from flatten(router.routes)
+
+
+def _router_behind(route: Any) -> Any:
+    is_mount = isinstance(route, Mount | Host)
+    return _open(route.app).router if is_mount else getattr(route, "original_router", None)
 
 
 def _endpoint_in(router: Any, scope: dict[str, Any]) -> Any:

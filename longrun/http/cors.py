@@ -79,6 +79,12 @@ class Cors:
         own = [(_METHODS, b"GET, HEAD, DELETE"), (b"vary", b"Origin")]
         return Reply(204, granted + own, b"") if granted else None
 
+    async def in_the_handlers_place(self, request: Request) -> Reply | None:
+        """What the app's middleware allows a preflight that must not reach its handler."""
+        method = (request.header(_ASKS) or b"").decode("ascii", "replace")
+        granted = await self._ask(request, method, request.path)
+        return Reply(204, [*granted, (b"vary", b"Origin")], b"") if granted else None
+
     async def _granted(
         self, request: Request, targets: Sequence[Target], needs_all: bool = False
     ) -> list[Header]:

@@ -90,8 +90,13 @@ class Flow:
     ) -> Reply | Passage:
         is_foreign = is_cross_origin(request)
         if request.method == "OPTIONS" and request.header(b"access-control-request-method"):
-            allowed = await cors.preflight(request) if plan.is_jobs_api and is_foreign else None
-            return allowed or Passage([])
+            if plan.is_jobs_api:
+                return (await cors.preflight(request) if is_foreign else None) or Passage([])
+            if request.header(b"origin"):
+                if not await request.site.framework.takes_preflight_for_work(request):
+                    return Passage([])
+                if allowed := await cors.in_the_handlers_place(request):
+                    return allowed
         request.seen_at = self._timers.now()
         if plan.settle is not None:
             deadline = request.seen_at + self._settings.deadline
@@ -248,11 +253,11 @@ class Flow:
         return prefers.applied_to(reply, wait, is_running)
 
     async def _job_of_last_event(self, request: Request, caller: Caller, claim: Claim) -> Snapshot:
-        """longrun's ids name their job. With a handler's, the request must repeat one."""
+        """longrun's ids name their job. A handler's may recur in any run, so they need the key."""
         if place := place_of(last_event_id(request)):
             job = await self._engine.read(request.runtime, caller.account, place.job_id)
         else:
-            job = await self._engine.find_earlier(request.runtime, claim)
+            job = await self._engine.find_earlier(request.runtime, claim) if claim.key else None
         if job is None or not caller.may_see(job.claim.owner) or job.claim.route != claim.route:
             raise event_not_found()
         if claim.key and job.claim.key not in ("", claim.key):

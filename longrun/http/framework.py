@@ -7,6 +7,7 @@ from longrun.core.patterns import ANY_SEGMENT, Pattern
 
 T = TypeVar("T")
 UNUSED_METHOD = "TRACE"
+_NOT_IN_A_PREFLIGHT = (b"authorization", b"cookie", b"transfer-encoding")
 
 
 class AppRoute(NamedTuple):
@@ -42,6 +43,10 @@ class Framework:
 
     def routes(self) -> list[AppRoute] | None:
         return None
+
+    def route_tables(self) -> list[Any]:
+        """The lists to which the app may yet add routes."""
+        return []
 
     def parts_of(self, handler: Any, method: str) -> list[Any]:
         """What may bear the marks of a request to a route's handler, the most specific first."""
@@ -112,6 +117,14 @@ class Framework:
     def render_page(self, page: Any) -> str | None:
         """A `Page` as HTML, if the app has a template for that."""
         return None
+
+    async def takes_preflight_for_work(self, request: Any) -> bool:
+        """Whether it would reach a handler that runs for `OPTIONS` as for any other method.
+
+        Where no handler is known, only what no browser sends with a preflight gives one away.
+        """
+        has_body = request.header(b"content-length") not in (None, b"", b"0")
+        return has_body or any(map(request.header, _NOT_IN_A_PREFLIGHT))
 
     def harmless_request(self, path: str, jobs_path: str) -> tuple[str, str] | None:
         """A method and a path near `path` where neither it nor a preflight reaches a handler.

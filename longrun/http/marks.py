@@ -21,6 +21,7 @@ H = TypeVar("H")
 _ATTRIBUTE = "_longrun_mark_"
 _numbers = itertools.count()
 UNREACHED: WeakSet["Mark"] = WeakSet()  # No route that has been read so far leads to these.
+_before_any_mark: WeakSet[Any] | None = WeakSet()  # The hosts that wait for the first.
 
 
 class Mark:
@@ -76,7 +77,19 @@ def _mark(rule: Route | Limit, is_named: bool, handler: H) -> H:
     # Django's `method_decorator` tries a decorator on a stand-in, and then on each request.
     if not isinstance(target, partial):
         UNREACHED.add(mark)
+    global _before_any_mark
+    waiting, _before_any_mark = _before_any_mark or (), None
+    for host in waiting:
+        host.watch_routes()
     return handler
+
+
+def watch_routes_once_marked(host: Any) -> None:
+    """A process without marks never pays for looking."""
+    if _before_any_mark is None:
+        host.watch_routes()
+    else:
+        _before_any_mark.add(host)
 
 
 @cache
@@ -119,6 +132,16 @@ def names_used_by(function: object, modules: tuple[str, ...] = ("",)) -> set[str
         if inspect.isfunction(it) and it.__globals__.get("__name__", "").startswith(modules)
         for name in it.__code__.co_names
     }
+
+
+def knows_of_options(function: object) -> bool:
+    """Whether it, or what it wraps, is named for that method or compares one with it."""
+    return any(
+        it.__name__ in ("options", "options_handler")
+        or "OPTIONS" in (*it.__code__.co_consts, *it.__code__.co_names)
+        for it in _layers(function, set())
+        if inspect.isfunction(it)
+    )
 
 
 def _layers(part: Any, seen: set[int]) -> Iterator[object]:

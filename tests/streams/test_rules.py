@@ -96,6 +96,27 @@ def test_an_id_that_is_unknown_or_anothers_starts_nothing(here, there, script):
 
 
 @on_memory
+def test_without_a_key_a_handlers_id_leads_to_no_later_run(here, there, script):
+    first = here.open().begun()
+    script.send(b"id: 1\ndata: first\n\n", None)
+    first.ended()
+    later = here.open().begun()
+    script.send(b"id: 1\ndata: later\n\n", B)
+    later.events(2)
+    back = there.open(after="1").begun()
+    assert (back.status, json.loads(back.ended().body)["error"]) == NOT_FOUND
+
+
+@on_memory
+def test_one_accounts_streams_get_half_the_memory_store(serve, script):
+    worker = serve(store="memory://?max_bytes=200000")
+    piece = b"data: %b\n\n" % (b"x" * 60_000)
+    first = worker.open(key=KEY).begun()
+    script.send(piece, piece)
+    eventually(lambda: script.send(A) or first.ending, every=0.02)  # A thread stops at a piece.
+    assert error_of(first) == "job_result_too_large"
+
+
 def test_an_unknown_id_is_refused_while_the_job_runs(here, there, script):
     first = here.open(key=KEY).begun()
     refused = [it.poll(first.job_id, after="never") for it in (here, there)]
