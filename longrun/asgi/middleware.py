@@ -22,7 +22,7 @@ from longrun.http.reply import Download, Reply
 from longrun.http.router import NO_PLAN
 from longrun.http.service import Longrun
 
-# In a scope: a function from the request and its plan to the plan that is to apply. MCP sets it.
+# In a scope: a function from the request and its plan to the plan that is to apply.
 REPLAN = "longrun.replan"
 # uvicorn and hypercorn close an idle connection after 5 s, just as such a caller comes back on it.
 _RETRY_AS_KEEP_ALIVE_ENDS = (b"retry-after", b"5")
@@ -62,17 +62,17 @@ class LongrunMiddleware:
         plan = host.plan(method, path)
         if (query := scope.get("query_string")) and PAGE_MARK in query:
             plan, scope["query_string"] = host.plan_of_page(method, path, query)
-        if plan is None and REPLAN not in scope:
+        if plan is None and REPLAN not in scope and RESUMED not in scope:
             return await app(scope, receive, send)
 
         request = AsgiRequest(host.site, scope, receive, method, path)
-        if RESUMED in scope:
-            if scope[RESUMED].host is not host:
+        if REPLAN in scope:
+            plan = scope.pop(REPLAN)(request, plan or NO_PLAN)
+        if plan is None or RESUMED in scope:
+            if scope[RESUMED].replay.host is not host:
                 return await app(scope, receive, send)
             reply = await host.flow.resume(request, scope.pop(RESUMED), AsgiJob)
             return await _send_reply(request, reply, send)
-        if plan is None or REPLAN in scope:
-            plan = scope.pop(REPLAN)(request, plan or NO_PLAN)
         if host.may_have_siblings:
             await host.check_alone(request.runtime)
         try:
@@ -84,7 +84,7 @@ class LongrunMiddleware:
                         await _send_reply(request, last, send)
             raise
         if isinstance(outcome, Reply):
-            return await _send_reply(request, outcome, send)
+            return await _send_reply(request, outcome, send, host.engine.is_open)
         if request.peeked:
             receive = request.receive_again
         if outcome.figures:
@@ -118,15 +118,13 @@ def _amending(passage: Passage, send: Send) -> Send:
     return send_amended
 
 
-async def _send_reply(request: AsgiRequest, reply: Reply, send: Send) -> None:
+async def _send_reply(request: AsgiRequest, reply: Reply, send: Send, stays: bool = True) -> None:
     headers, body = reply.headers, reply.body
     if reply.reason:  # A WSGI app's answer, whose names may have capitals.
         headers = [(name.lower(), value) for name, value in headers]
-    if (
-        reply.status > 200
-        and _RETRY_AS_KEEP_ALIVE_ENDS in headers
-        and request.native.get("http_version") == "1.1"
-    ):
+    # uvicorn misses a connection that it accepts as it stops, and then waits while that is in use.
+    is_last = not stays or (reply.status > 200 and _RETRY_AS_KEEP_ALIVE_ENDS in headers)
+    if is_last and request.native.get("http_version") == "1.1":
         headers.append((b"connection", b"close"))
     await send({"type": "http.response.start", "status": reply.status, "headers": headers})
     if isinstance(body, bytes):

@@ -15,7 +15,7 @@ from starlette.routing import Host, Match, Mount, Route, Router, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
 from longrun.frameworks import layers
-from longrun.frameworks.probe import PROBE, ask_inside
+from longrun.frameworks.probe import PROBE, WATCH, answer_nothing, ask_inside
 from longrun.frameworks.routed import (
     ANYTHING,
     Routed,
@@ -43,6 +43,8 @@ class OuterEnd:
         self.between = between
 
     def __call__(self, scope: Any, receive: Any, send: Any) -> Any:
+        if WATCH in scope:
+            receive = scope[WATCH].begin(scope, receive)
         return self.entry(scope, receive, send)
 
 
@@ -57,6 +59,8 @@ class InnerEnd:
             await scope.pop(PROBE)(scope, receive, send)
         elif _ENDED_BY in scope:
             await self.app(scope, receive, _noting_the_end(scope, send))
+        elif WATCH in scope and scope.pop(WATCH).turns_back(scope):
+            await answer_nothing(send)
         else:
             await self.app(scope, receive, send)
 
@@ -103,6 +107,14 @@ class Adapter(Routed):
             if router and layers.has_longrun(middleware):
                 routes += [it._replace(handler=None) for it in _routes_of(router)]
         return routes
+
+    def route_tables(self) -> list[Any]:
+        routers, tables = [self._router], {}
+        while routers:
+            if id(routes := routers.pop().routes) not in tables:
+                tables[id(routes)] = routes
+                routers += filter(None, map(_router_behind, routes))
+        return list(tables.values())
 
     def parts_of(self, endpoint: Any, method: str) -> list[Any]:
         if inspect.isclass(endpoint) and issubclass(endpoint, HTTPEndpoint):
@@ -212,6 +224,11 @@ def _flattened(router: Any) -> Iterator[Any]:
     """Later versions of FastAPI keep an included router as one route."""
     flatten = getattr(sys.modules.get("fastapi.routing"), "iter_route_contexts", iter)
     yield from flatten(router.routes)
+
+
+def _router_behind(route: Any) -> Any:
+    is_mount = isinstance(route, Mount | Host)
+    return _open(route.app).router if is_mount else getattr(route, "original_router", None)
 
 
 def _endpoint_in(router: Any, scope: dict[str, Any]) -> Any:
