@@ -76,8 +76,9 @@ class OpenTelemetry:
     def _end(self, job: events.JobEnded) -> None:
         kind, outcome = {"longrun.kind": job.kind}, {"longrun.outcome": job.outcome.value}
         self._running.add(-1, kind)
-        self._ended.add(1, kind | outcome)
-        self._duration.record(job.seconds, kind)
+        if job.status is not Status.RUNNING:  # Or the next worker will count it.
+            self._ended.add(1, kind | outcome)
+            self._duration.record(job.seconds, kind)
         span = self._spans.pop(job.job_id)
         span.set_attributes(outcome)
         if job.status is Status.FAILED:

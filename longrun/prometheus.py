@@ -1,6 +1,6 @@
 """Prometheus metrics: `Longrun(..., on_event=PrometheusMetrics())`."""
 
-from longrun import events
+from longrun import Status, events
 from longrun.core.errors import MissingExtra
 
 try:
@@ -53,8 +53,9 @@ class PrometheusMetrics:
                 self._running.labels(event.kind).inc()
             case events.JobEnded():
                 self._running.labels(event.kind).dec()
-                self._ended.labels(event.kind, event.outcome.value).inc()
-                self._duration.labels(event.kind).observe(event.seconds)
+                if event.status is not Status.RUNNING:  # Or the next worker will count it.
+                    self._ended.labels(event.kind, event.outcome.value).inc()
+                    self._duration.labels(event.kind).observe(event.seconds)
             case events.JobRepeated():
                 self._repeats.labels(event.kind).inc()
             case events.Refused():

@@ -84,6 +84,7 @@ class Engine:
         self.scout = Scout(desk, self._attempts, self._endings)
         self._shutdown = Shutdown(roster, runner, waiter, backlog, self.scout, settings)
         self._store = session.jobs
+        self._renew_soon = self._leases.renew_soon  # One for all runs, of which thousands may wait.
         self._split = store if isinstance(store, SplitStore) else None
         self._lease = terms.lease
         self._linger = self._drain = settings.drain
@@ -169,9 +170,7 @@ class Engine:
                 runtime, claim
             ):
                 found = Admission.NO_ROOM
-            run = Run(
-                runtime, claim, work, clock, self._leases.renew_soon, clock.waits.now(), slots
-            )
+            run = Run(runtime, claim, work, clock, self._renew_soon, clock.waits.now(), slots)
             if brief is not None:
                 run.journal = Journal(self.desk, run, History(), asked_at)
             if found is not STARTED or not self._start(run, kind, work, trace):

@@ -69,12 +69,12 @@ class Waiter:
     ) -> None:
         """Wait for a job just started; even past `deadline`, until it has shown a sign of life."""
         runtime, ended, grace_ends = run.runtime, run.ended, self._real.now() + grace
-        begun = run.stream_begun()
         if self._waits.now() < deadline:
-            also = (begun,) if or_its_stream else ()
+            also = (run.stream_begun(),) if or_its_stream else ()
             await runtime.wait((ended, self.own_let_go, *also), (self._waits, deadline))
         if not ended.is_set and self._real.now() < grace_ends:
-            await runtime.wait((ended, begun, run.first_report()), (self._real, grace_ends))
+            signs = (ended, run.stream_begun(), run.first_report())
+            await runtime.wait(signs, (self._real, grace_ends))
             if run.outcome is not None:  # It has ended, and is being stored.
                 await runtime.wait((ended,), (self._real, grace_ends + grace))
 

@@ -165,9 +165,10 @@ class Flow:
 
     async def parting_reply(self, request: Request) -> Reply | None:
         """What to tell a held request that its server is about to cut off."""
-        if request.held_for is None or request.caller is None:
+        if (job := request.held_for) is None or request.caller is None:
             return None
-        return await self._pages.reword(request, self._replies.running(request, request.held_for))
+        reply = self._replies.running(request, job.snapshot() if isinstance(job, Run) else job)
+        return await self._pages.reword(request, reply)
 
     async def _run_job(
         self,
@@ -273,7 +274,7 @@ class Flow:
         """Wait for the job that a request has started, and return the wait as cut."""
         settings, most = self._settings, max(_MOST_STARTERS_HELD, max_running)
         grace = min(settings.grace, request.seen_at + settings.deadline - self._timers.now())
-        request.held_for = run.snapshot()
+        request.held_for = run
         wait = settings.hold_for(request, wait)
         await self._old_sessions.remember(request, run)
         with self._starters.allow(request, run.claim.account, wait, most) as wait:

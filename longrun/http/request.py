@@ -10,6 +10,7 @@ from longrun.core.caller import Caller
 from longrun.core.outcome import Header
 from longrun.core.patterns import split_path
 from longrun.core.stored_job import Snapshot
+from longrun.engine.run import Run
 from longrun.http.addresses import Proxies
 from longrun.http.framework import Framework
 from longrun.http.sealing import Seal
@@ -75,7 +76,7 @@ class Request:
     caller: Caller | None = None
     identified: bool | None = None  # None until `identify` is asked, and false if it raised.
     refusal: Exception | None = None  # The app's own answer, if its login turned the caller away.
-    held_for: Snapshot | None = None
+    held_for: Run | Snapshot | None = None
 
     between_repeats = ", "  # What joins the values of a header that came twice.
     holds_a_thread = False  # One of the server's, while it waits.

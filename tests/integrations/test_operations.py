@@ -4,6 +4,7 @@ import logging
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 from fastapi import FastAPI, Response
@@ -17,7 +18,18 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 from prometheus_client import CollectorRegistry
 
-from longrun import Kind, Limit, Longrun, Route, asgi, bearer_token, wsgi
+from longrun import (
+    Jobs,
+    Kind,
+    Limit,
+    Longrun,
+    Route,
+    asgi,
+    bearer_token,
+    current_job,
+    progress,
+    wsgi,
+)
 from longrun.events import StoreFailed
 from longrun.otel import OpenTelemetry
 from longrun.prometheus import PrometheusMetrics
@@ -107,6 +119,33 @@ def test_opentelemetry_counts_what_happened():
         ("longrun.evictions",): 2,
         ("longrun.store.errors",): 1,
     }
+
+
+def test_a_job_that_moves_to_another_worker_ends_once(tmp_path):
+    registry, reader, kind = CollectorRegistry(), InMemoryMetricReader(), Kind("w", resumable=True)
+    hooks = PrometheusMetrics(registry), OpenTelemetry(meter_provider=MeterProvider([reader]))
+
+    def work():
+        while current_job().attempt == 1:
+            progress(0)
+            time.sleep(0.005)
+
+    def worker():
+        store, resume = f"sqlite:///{tmp_path}/jobs.db", {kind: work}
+        return Jobs(store, resume=resume, drain=0.01, on_event=lambda e: [it(e) for it in hooks])
+
+    with worker() as first:
+        job = first.run(kind, work, wait=0)
+    with worker() as second:
+        assert second.get(job.id, wait=10).status == "completed"
+
+    assert registry.get_sample_value("longrun_job_duration_seconds_count", {"kind": "w"}) == 1
+    assert registry.get_sample_value("longrun_jobs_running", {"kind": "w"}) == 0
+    [ended] = (it for it in registry.collect() if it.name == "longrun_jobs")
+    assert {it.labels["outcome"] for it in ended.samples} == {"completed"}
+    metrics = reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
+    [[point]] = (it.data.data_points for it in metrics if it.name == "longrun.jobs")
+    assert (point.attributes["longrun.outcome"], point.value) == ("completed", 1)
 
 
 def test_an_unreachable_store_is_counted_and_logged_without_its_password(caplog):
