@@ -154,7 +154,7 @@ def test_a_session_that_django_would_refuse_is_a_strangers(serve, ann, revoke):
 
 def test_a_poll_under_a_rotated_secret_does_not_log_the_user_out(serve, ann):
     api, session = serve(), log_in(ann)
-    with override_settings(SECRET_KEY="newer", SECRET_KEY_FALLBACKS=["for tests"]):
+    with override_settings(SECRET_KEY="newer", SECRET_KEY_FALLBACKS=["for these tests alone"]):
         assert [api.get("/jobs", **session).status for _ in range(2)] == [200, 200]
 
 

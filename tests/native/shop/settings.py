@@ -2,7 +2,7 @@
 
 import os
 
-SECRET_KEY = "for tests"
+SECRET_KEY = "long enough to seal a request"
 ROOT_URLCONF = "tests.native.shop.urls"
 WSGI_APPLICATION = "tests.native.shop.wsgi.application"
 LANGUAGE_CODE, LANGUAGES = "en", [("en", "English"), ("de", "German")]
