@@ -52,27 +52,29 @@ def test_a_reader_misses_nothing_when_the_store_loses_the_job(serve, script, clo
 def test_running_streams_count_against_the_memory_budget(serve, script):
     store = MemoryStore(100_000)
     here = serve(store=store)
-    event = b"data: %b\n\n" % (b"x" * 60_000)
-    script.send(event, None)
-    old = here.open().ended()
+    event = b"data: %b\n\n" % (b"x" * 40_000)
+    olds = []
+    for _ in range(2):
+        script.send(event, None)
+        olds.append(here.open().ended())
     first = here.open("POST /other")
     script.send(event)
-    eventually(lambda: here.poll(old.job_id).ended().status == 410)
-    assert 60_000 < store.budget.used < 100_000
+    eventually(lambda: 410 in [here.poll(it.job_id).ended().status for it in olds])
+    assert 80_000 < store.budget.used < 100_000
     script.send(event)
     eventually(lambda: script.send(A) or first.ending)
-    assert error_of(first) == "job_result_too_large" and store.budget.used < 10_000
+    assert error_of(first) == "job_result_too_large" and store.budget.growing == 0
 
 
 @pytest.mark.parametrize("stack", ["wsgi"], indirect=True)
 def test_no_error_event_is_joined_to_half_an_event(serve, script):
-    store = MemoryStore(3 * PIECE_BYTES)
+    store = MemoryStore(5 * PIECE_BYTES)
     here, there = serve(store=store), serve(store=store)
     first = here.open(key=KEY).begun()
     script.send(event := b"data: %b\n\n" % (b"x" * 2 * PIECE_BYTES))
     there.open(key=KEY).until(lambda it: len(it.body) > len(event))
     behind = there.open(key=KEY, stalls=True).until(lambda it: it.body)
-    script.send(event, None)
+    script.send(event, event, None)
     first.ended()
     behind.is_stalled = False
     assert b"event: error" not in behind.ended("cut").body
