@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from longrun import Capacity, Limit
-from longrun.core.account_lru import AccountLru
+from longrun.core.account_lru import Allowance
 from longrun.core.token_bucket import Rate
 from longrun.engine.leases import Leases
 from longrun.engine.pools import Pools
@@ -146,7 +146,9 @@ def test_an_eviction_that_is_not_reported(broken):
 
 
 def test_a_store_that_never_evicts(broken):
-    error = broken(scenario(), policy(max_finished=5), AccountLru, "surplus", lambda *_: None)
+    error = broken(
+        scenario(), policy(max_finished=5), Allowance, "is_exceeded_by", lambda *_: False
+    )
     assert "keeps 6 answers" in error
 
 
