@@ -3,7 +3,6 @@
 # Or each request would work out the annotations of the functions that are made for it.
 from __future__ import annotations
 
-import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
@@ -21,6 +20,7 @@ from longrun.http.replay import RESUMED
 from longrun.http.reply import Download, Reply
 from longrun.http.router import NO_PLAN
 from longrun.http.service import Longrun
+from longrun.runtime.signatures import parameters_of
 
 # In a scope: a function from the request and its plan to the plan that is to apply.
 REPLAN = "longrun.replan"
@@ -35,7 +35,7 @@ class LongrunMiddleware:
         self.app = app
         self.longrun = longrun
         self._host = Host(app, longrun, own_paths)
-        if callable(app) and "start_response" in inspect.signature(app).parameters:
+        if callable(app) and "start_response" in parameters_of(app):
             raise ConfigError("this is a WSGI app: use longrun.wsgi.LongrunMiddleware")
 
     async def __call__(
