@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import ExitStack
+from functools import cache
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -25,6 +26,20 @@ def chromium():
         yield playwright.chromium.launch(
             executable_path=program, args=[only_loopback, "--no-proxy-server"]
         )
+
+
+@pytest.fixture(scope="package")
+def window_with(chromium):
+    """Opening a window costs as much as a test does, so a blank tab keeps it for the next one."""
+
+    @cache
+    def window_with(java_script):
+        context = chromium.new_context(java_script_enabled=java_script)
+        context.set_default_timeout(15_000)
+        context.new_page()
+        return context
+
+    return window_with
 
 
 @pytest.fixture(scope="package")
@@ -51,7 +66,6 @@ class Person:
         self.site = site
         self.context = context
         self._case = site.folder / os.urandom(8).hex()
-        context.set_default_timeout(15_000)
         context.add_cookies([{"name": "case", "value": self._case.name, "url": site.url}])
         context.request.get(f"{site.url}/login?user={self._case.name}", timeout=60_000)
         self.tab = context.new_page()
@@ -87,8 +101,11 @@ def java_script():
 
 
 @pytest.fixture
-def person(chromium, site_of, framework, java_script):
-    with chromium.new_context(java_script_enabled=java_script) as context:
-        person = Person(context, site_of(framework))
-        yield person
-        person.finish()
+def person(window_with, site_of, framework, java_script):
+    context = window_with(java_script)
+    context.clear_cookies()
+    person = Person(context, site_of(framework))
+    yield person
+    for tab in context.pages[1:]:
+        tab.close()
+    person.finish()
