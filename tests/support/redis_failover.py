@@ -11,7 +11,9 @@ from tests.support.redis_servers import RedisServer, redis_cluster
 
 QUICK_SYNC = ("--repl-diskless-sync-delay", 0, "--repl-ping-replica-period", 1)
 # In milliseconds. On a busy host a sentinel would also "tilt", and do nothing for 30 s.
-_HASTE = "INFO-PERIOD 200 PING-PERIOD 100 PUBLISH-PERIOD 200 ASK-PERIOD 100 TILT-TRIGGER 60000"
+# A leader takes up to 1 s to see and announce its promotion. After four publish periods without
+# that news another sentinel undoes the promotion, and what was written since is lost.
+_HASTE = "INFO-PERIOD 200 PING-PERIOD 100 PUBLISH-PERIOD 600 ASK-PERIOD 100 TILT-TRIGGER 60000"
 
 
 def make_lag(replica):
