@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from benchmarks.harness import BARE, FLOOR, MEMORY, SQLITE, contest, overhead, scaling, spawned
-from benchmarks.harness.chart import draw_ratios
 from benchmarks.harness.report import as_markdown
 from benchmarks.harness.turns import Row
 from tests.support.processes import PROJECT_ROOT, eventually
@@ -101,6 +100,8 @@ def test_a_failed_check_or_a_warning_fails_the_row(side, cause, quick):
 
 
 def test_the_fastest_peer_without_brackets_decides_on_the_added_time(tmp_path):
+    from benchmarks.harness.chart import draw_ratios  # Each new interpreter imports this module.
+
     times = {"longrun": [3, 3], "(unsafe)": [2, 2], "slow": [9, 9], "fast": [4, 4], BARE: [1, 1]}
     (ratio,) = contest("work", MEMORY, 2, {}).conclude(times)
 

@@ -18,11 +18,14 @@ _BACK_OFF = 0.1  # Or an outage's quick refusals would make up most of the reque
 _FAULTS = ("kills", "pauses", "redeploys")
 
 
-def run_chaos(folder, store, requests, seed, worker_faults=_FAULTS):
-    """Send at least `requests`, and go on until each fault has been played. Returns the audit."""
+def run_chaos(folder, store, requests, seed, worker_faults=_FAULTS, rest=0):
+    """Send at least `requests`, and go on until each fault has been played. Returns the audit.
+
+    Each client waits `rest` seconds between its requests.
+    """
     with Deployment(folder, store.url, __package__) as site:
         audit = asyncio.run(
-            _Chaos(site, store, requests, seed).run([*worker_faults, *store.faults])
+            _Chaos(site, store, requests, seed, rest).run([*worker_faults, *store.faults])
         )
         for worker in site.workers:
             if "Traceback" in worker.output:
@@ -31,11 +34,12 @@ def run_chaos(folder, store, requests, seed, worker_faults=_FAULTS):
 
 
 class _Chaos:
-    def __init__(self, site, store, requests, seed):
+    def __init__(self, site, store, requests, seed, rest):
         self._site = site
         self._store = store
         self._outages = []
         self._requests = requests
+        self._rest = rest
         self._random = Random(f"faults {seed}")
         self._orders = Orders(Random(f"orders {seed}"))
         self._seats = {}
@@ -75,8 +79,9 @@ class _Chaos:
         while not self._is_calm:
             await client.connect()
             self._exchanges.append(exchange := await client.send(*self._orders.next()))
-            if exchange.outcome == "store_unavailable":
-                await asyncio.sleep(_BACK_OFF)
+            await asyncio.sleep(
+                _BACK_OFF if exchange.outcome == "store_unavailable" else self._rest
+            )
 
     async def _replay(self, client, due, replays):
         while due:

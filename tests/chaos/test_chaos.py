@@ -24,7 +24,8 @@ def test_a_short_run_breaks_no_promise(store, capsys):
 @pytest.mark.parametrize("name", ["postgres", "sentinel", "cluster"])
 def test_crashes_and_failovers_of_the_store_break_no_promise(name, tmp_path):
     with STORES[name](tmp_path) as store:
-        audit = run_chaos(tmp_path, store, requests=1, seed=3, worker_faults=[])
+        # Most of the run is spent waiting for the store, which proves no more under full load.
+        audit = run_chaos(tmp_path, store, requests=1, seed=3, worker_faults=[], rest=0.08)
     assert audit.violations == []
     assert audit.counts["  store_unavailable"] and audit.counts["answers replayed at the end"]
 
