@@ -1,5 +1,6 @@
 """SIGTERM, sent as a deploy sends it, while requests are held."""
 
+import sys
 import time
 from contextlib import closing, suppress
 from http.client import HTTPConnection
@@ -17,12 +18,17 @@ def post_worker_init(worker):
     from tests.processes.service import longrun
     longrun.start()
 """
+UNTIL_PYTHON_3_12 = pytest.mark.skipif(
+    sys.version_info >= (3, 12, 1),
+    reason="hypercorn's asyncio worker gets no signal, and waits for open requests without a limit",
+)
 SERVERS = [
     "uvicorn",
     "uvicorn --workers 2",
     "uvicorn --timeout-graceful-shutdown 1",
     "uvicorn-no-lifespan",
-    "hypercorn",
+    pytest.param("hypercorn", marks=UNTIL_PYTHON_3_12),
+    "hypercorn --workers 0",
     "hypercorn-trio",
     "granian-asgi",
     "granian-wsgi",
