@@ -146,9 +146,10 @@ def test_an_eviction_that_is_not_reported(broken):
 
 
 def test_a_store_that_never_evicts(broken):
-    error = broken(
-        scenario(), policy(max_finished=5), Allowance, "is_exceeded_by", lambda *_: False
-    )
+    def generous(original, table, job, outcome, _, *times):
+        return original(table, job, outcome, Allowance(), *times)
+
+    error = broken(scenario(), policy(max_finished=5), JobTable, "finish", generous)
     assert "keeps 6 answers" in error
 
 
