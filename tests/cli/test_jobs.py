@@ -5,6 +5,7 @@ import time
 import pytest
 
 from longrun import Jobs, Kind, progress
+from longrun.testing import VirtualClock
 from tests.cli.conftest import LONGRUN, one_line
 from tests.support.processes import free_port
 
@@ -37,6 +38,29 @@ def test_jobs_are_listed_shown_and_cancelled(longrun, shared_store_url):
         assert "no job" in one_line(longrun("jobs", "show", "0" * 32, *store))
 
 
+def test_a_list_is_filtered_and_a_record_stays_text(longrun, sqlite_url):
+    def fail():
+        raise ValueError("\x1b[2J\nstatus  completed")
+
+    def listed(*options):
+        result = longrun("jobs", "--store", sqlite_url, "--json", *options)
+        return [it["jobId"] for it in json.loads(result.out)], result.err
+
+    with Jobs(sqlite_url, clock=VirtualClock(time.time() - 600)) as jobs:
+        old = jobs.run(Kind("report"), fail, account="acme", key="order-1")
+    with Jobs(sqlite_url) as jobs:
+        new = jobs.run(Kind("export"), dict)
+    for only in ("--kind report", "--older-than 5m", "--key order-1", "--status failed"):
+        assert listed(*only.split()) == ([old.id], "")
+    assert listed("--newer-than", "0.1H") == ([new.id], "")
+    assert listed("--limit", "0") == listed("--limit", "2") == ([new.id, old.id], "")
+    assert "raise --limit" in listed("--limit", "1")[1]
+
+    result = longrun("jobs", "abandon", old.id, "--store", sqlite_url)
+    assert "already ended" in result.err and b"in fail" in result.out
+    assert b"\x1b" not in result.out and b"\nstatus  completed" not in result.out
+
+
 def test_a_job_that_may_not_be_cancelled_says_so(longrun, sqlite_url, tmp_path):
     with Jobs(sqlite_url, drain=0) as jobs:
         job = jobs.run(Kind("export"), until_cancelled, wait=0)
@@ -54,6 +78,9 @@ def test_a_job_that_may_not_be_cancelled_says_so(longrun, sqlite_url, tmp_path):
         ("--store mysql://localhost", "unknown scheme"),
         ("", "--store"),
         ("show --store typo.db", "show ID"),
+        ("abandon --store typo.db", "abandon ID"),
+        ("abandon 7 --kind export --store typo.db", "list alone"),
+        ("--newer-than yesterday --store typo.db", "such as 90s"),
     ],
 )
 def test_a_mistake_gets_one_line_and_creates_nothing(longrun, tmp_path, monkeypatch, args, cause):

@@ -13,7 +13,12 @@ def test_version(longrun):
 
 @pytest.mark.parametrize(
     "missing, command, extra",
-    [("typer", "--help", "cli"), ("httpx2", "call", "cli"), ("uvicorn", "demo", "demo")],
+    [
+        ("typer", "--help", "cli"),
+        ("httpx2", "call", "cli"),
+        ("uvicorn", "demo", "demo"),
+        ("starlette", "dashboard", "dashboard"),
+    ],
 )
 def test_a_missing_extra_gets_one_line(longrun, monkeypatch, missing, command, extra):
     monkeypatch.setitem(sys.modules, missing, None)

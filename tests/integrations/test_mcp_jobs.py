@@ -6,7 +6,7 @@ import pytest
 
 from longrun import Kind, Limit
 from longrun.testing import VirtualClock
-from tests.integrations.serving import mcp_client, rest_client
+from tests.integrations.serving import mcp_client, rest_client, served
 from tests.integrations.shop import CSV, Shop
 
 pytestmark = pytest.mark.anyio
@@ -44,6 +44,21 @@ async def test_a_key_is_shared_with_rest(store_url):
     assert again.headers["X-Job-Id"] == first.meta["longrun/jobId"]
     assert other.is_error and other.structured_content["error"] == "idempotency_key_reused"
     assert shop.runs == 1
+
+
+async def test_nothing_of_a_jobs_record_reaches_its_caller():
+    shop = Shop()
+    shop.finish = None  # So that the handler raises.
+    with served(shop.app) as url:
+        async with mcp_client(url) as client:
+            first = await client.call_tool("export", {"hold": True})
+            [found] = await shop.longrun.async_jobs.search()
+            again = await client.call_tool("get_job", {"jobId": found.id})
+        job = await shop.longrun.async_jobs.inspect(found.id)
+    assert job.path == "/exports" and "is_set" in job.traceback
+    for result in (first, again):
+        told = result.model_dump_json()
+        assert result.is_error and "is_set" not in told and job.worker not in told
 
 
 async def test_a_call_is_held_for_50_seconds_at_most():

@@ -2,9 +2,11 @@
 
 import subprocess
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
+from longrun import Jobs
 from tests.processes.calls import ACCOUNT_FULL, POOL_FULL, UNAVAILABLE
 from tests.support.processes import PROJECT_ROOT, require_program
 
@@ -109,3 +111,13 @@ def test_under_the_apps_own_login_each_replays_the_others_answers(site, start_ol
     request = {"token": "admin", "headers": {"Cookie": "session=admin"}}
     assert_replays(old, new, "old", **request)
     assert_replays(new, old, "new", **request)
+
+
+def test_a_job_of_an_old_worker_is_found_and_abandoned(site, start_old):
+    old = start_old()
+    job_id = old.begin("hung", path="/single")
+    with closing(Jobs(site.store)) as jobs:
+        assert [job.id for job in jobs.search(status="running")] == [job_id]
+        assert jobs.abandon(job_id).abandoned
+        assert old.run("next", path="/single").status == 200
+        assert jobs.get(job_id, account="acme").outcome == "interrupted"

@@ -94,3 +94,13 @@ def test_format_1_opens_whole(format_1):
         assert len(jobs.list()) == 4
         assert limiter.hit(DAILY, "acme").remaining == 1
         assert jobs.run(REPORT, str, 2028, key="a-new-key").result == "2028"
+
+
+def test_operators_find_the_jobs_of_format_1(format_1):
+    with Jobs(format_1, clock=VirtualClock(WRITTEN_AT + 60)) as jobs:
+        assert len(jobs.search()) == 5
+        assert {job.key for job in jobs.search(status="failed")} == {"crashed-1", "interrupted"}
+        assert [job.status for job in jobs.search(key="expired-1")] == ["expired"]
+        job = jobs.inspect(jobs.search(key="crashed-1")[0].id)
+        assert "ZeroDivisionError" in job.error
+        assert (job.worker, job.traceback, len(job.as_dict()["attempts"])) == (None, None, 1)

@@ -243,4 +243,5 @@ def test_a_job_whose_answer_outgrows_the_server_ends_as_too_large(tmp_path):
     with RedisServer(tmp_path, "--maxmemory", "20mb") as server, Jobs(server.url) as jobs:
         job = jobs.run(REPORT, bytes, 24 << 20)
         assert jobs.get(job.id).outcome == "too_large"
-        assert not server.admin("KEYS", "*chunks*")
+        [pieces] = server.admin("KEYS", "*chunks*")
+        assert server.admin("HLEN", pieces) == 1  # Its origin.

@@ -20,7 +20,7 @@ _FROM = "SELECT started_at, id, position FROM jobs"
 # The index alone is read: a user's key follows a digest and a space.
 _BY_KEY = f"""{_FROM} WHERE position IN (
     SELECT position FROM jobs INDEXED BY by_key WHERE key != '' AND {{}}
-        AND substr(key, :key_length) = :key AND substr(key, :key_length - 1) IN (:key, ' ' || :key)
+        AND instr(key, :key) AND substr(key, -length(:key) - 1) IN (:key, ' ' || :key)
     ) {_NEWEST}"""
 _OF_ACCOUNT = f"{_FROM} INDEXED BY listed WHERE owner = :owner AND state != 'expired' {_NEWEST}"
 _RUNNING = f"INDEXED BY running WHERE state = 'running' AND {_OURS}"
@@ -46,7 +46,7 @@ class SQLiteSearch(JobRows):
     def _newest(self, query: Query, count: int) -> list[tuple[float, str, int]]:
         values = {
             "prefix": self._prefix, "owner": self._prefix + query.account, "kind": query.kind,
-            "key": query.key, "key_length": -len(query.key), "states": " ".join(query.states),
+            "key": query.key, "states": " ".join(query.states),
             "since": query.since, "before": query.before[0], "before_id": query.before[1],
             "now": self._now, "lease_now": self._lease_now, "count": count,
         }  # fmt: skip

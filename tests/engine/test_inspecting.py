@@ -1,0 +1,95 @@
+"""`search`, `inspect` and `abandon`."""
+
+import time
+
+import pytest
+
+from longrun import ConfigError, JobNotFound, Jobs, Kind, progress, step
+from longrun.events import JobEnded
+from tests.support.processes import eventually
+
+REPORT, EXPORT = Kind("report"), Kind("export", max_running=1)
+RESUMABLE = Kind("resumable", resumable=True)
+
+
+def fail(text="no plan"):
+    raise ValueError(text)
+
+
+def test_a_search_filters_and_a_record_goes_with_its_answer(jobs, clock):
+    old = jobs.run(REPORT, fail, account=7, key="first")
+    clock.advance(600)
+    new = jobs.run(EXPORT, dict, account="acme")
+
+    def found(**filters):
+        return [job.id for job in jobs.search(**filters)]
+
+    assert found() == found(limit=None, kind=None) == [new.id, old.id]
+    for filters in [{"limit": 1}, {"kind": "export"}, {"newer_than": 60}, {"account": "acme"}]:
+        assert found(**filters) == [new.id]
+    for filters in [{"status": "failed"}, {"older_than": 60}, {"key": "first"}, {"account": 7}]:
+        assert found(**filters) == [old.id]
+    record = jobs.inspect(old.id.upper())
+    assert (record.error, record.key, record.method) == ("ValueError: no plan", "first", None)
+    assert record.worker and "raise ValueError(text)" in record.traceback
+    with pytest.raises(JobNotFound):
+        jobs.inspect(old.id, account="acme")
+
+    clock.advance(3000)
+    assert (found(), found(key="first")) == ([new.id], [old.id])
+    record = jobs.inspect(old.id)
+    assert (record.status, record.worker, record.traceback) == ("expired", None, None)
+
+
+def test_an_abandoned_job_frees_its_slot_and_its_late_result_is_dropped(make, gate, later):
+    events = []
+    jobs = make(Jobs, on_event=events.append)
+    held = later(jobs.run, EXPORT, gate.wait, key="hung")
+    [job] = eventually(lambda: jobs.search(status="running"))
+    assert jobs.abandon(job.id).abandoned and jobs.abandon(job.id).attempt == 1
+    assert held.result(10).outcome == "interrupted"
+    done = jobs.run(EXPORT, dict)
+    assert not jobs.abandon(done.id).abandoned and jobs.get(done.id).result == {}
+    gate.set()
+    assert jobs.run(EXPORT, gate.wait, key="hung").outcome == "interrupted"
+    ends = [it.outcome for it in events if isinstance(it, JobEnded) and it.job_id == job.id]
+    assert ends == ["interrupted"]
+
+
+def test_a_record_is_bounded(store_url):
+    def nest(depth):
+        try:
+            nest(depth - 1) if depth else fail("\udcff" + "x" * 100_000)
+        except ValueError as error:
+            raise ValueError("y" * 5000) from error
+
+    def export():
+        for page in range(300):
+            step(f"{page} {'z' * 400}", int, repeatable=True)
+        step("last", nest, 40, repeatable=True)
+
+    with Jobs(store_url, resume={RESUMABLE: export}) as jobs:
+        job = jobs.inspect(jobs.run(RESUMABLE, export).id)
+    assert len(job.error) == 500 and len(job.traceback) < 16_100 and "in nest" in job.traceback
+    assert (job.step_count, len(job.steps), len(job.steps[0].name)) == (301, 200, 100)
+    assert [it.outcome for it in job.steps[-2:]] == ["completed", "failed"]
+
+
+def test_a_timeout_shows_where_the_job_was():
+    def crawl():
+        while True:
+            progress(1)
+            time.sleep(0.005)
+
+    with Jobs("memory://") as jobs:
+        job = jobs.inspect(jobs.run(Kind("crawl", timeout=0.02), crawl).id)
+    assert "time limit" in job.error and "in crawl" in job.traceback
+
+
+@pytest.mark.parametrize(
+    "filters",
+    [{"status": "broken"}, {"newer_than": "1h"}, {"limit": 0}, {"kinds": "a"}, {"key": 7}],
+)
+def test_a_wrong_filter_is_named(filters):
+    with Jobs("memory://") as jobs, pytest.raises(ConfigError, match=next(iter(filters))):
+        jobs.search(**filters)
