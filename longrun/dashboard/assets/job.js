@@ -1,7 +1,7 @@
 // One job's page.
 
 import {
-  ago, axis, badge, card, count, duration, gridLines, h, listOf, percent, progress, request,
+  axis, badge, card, count, duration, gridLines, h, listOf, percent, progress, request,
 } from "./parts.js";
 
 const TONES = {
@@ -18,7 +18,7 @@ export function job(job, act) {
     "Idempotency key": job.key && h("span.code", job.key),
     Worker: job.worker && h("span.code", job.worker),
     Attempt: String(job.attempt),
-    Started: [`${job.startedAt.replace("T", " ").replace("Z", " UTC")}, `, ago(job.startedAt)],
+    Started: job.startedAt.replace("T", " ").replace("Z", " UTC"),
     "Run time": duration(job.elapsedMs),
   };
   const actions = job.status === "running" && h(".actions",

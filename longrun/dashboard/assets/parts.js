@@ -10,7 +10,7 @@ export function h(selector, ...children) {
     Object.assign(element, properties);
     Object.assign(element.style, style);
   }
-  element.append(...children.flat(2).filter((it) => it || it === 0));
+  element.append(...children.flat(Infinity).filter((it) => it || it === 0));
   return element;
 }
 

@@ -16,8 +16,8 @@ from longrun.stores.redis.servers import Servers, never
 
 _PAGE = 250
 _CATCH_UP_EVERY = 5.0
-_KEYS_PER_SCAN = 1000
-_SCANS_IN_VAIN = 3
+_KEYS_PER_SCAN = 300
+_JOBS_IN_VAIN = 200
 
 
 class RedisSearch:
@@ -92,13 +92,14 @@ class RedisSearch:
         for address in await self._servers.primaries(runtime):
             server, in_vain = str(address), 0
             cursor = await self._index.ask(runtime, "cursor", server)
-            while in_vain < _SCANS_IN_VAIN:
+            while in_vain < _JOBS_IN_VAIN:
                 scan = ("SCAN", cursor, "MATCH", root + "{*}:job:*", "COUNT", _KEYS_PER_SCAN)
                 cursor, keys = await self._servers.ask(runtime, address, *scan)
                 names = [key.decode().removeprefix(root + "{").partition("}:job:") for key in keys]
                 jobs = await self._look(runtime, [it[2] + unquote(it[0]) for it in names])
                 missing = await self._index.file(runtime, list(jobs.values()))
-                in_vain += missing * 10 <= len(jobs)
+                if missing * 10 <= len(jobs):
+                    in_vain += max(len(jobs), 5)  # Most keys may be another program's.
                 if cursor == b"0":
                     break
             await self._index.ask(runtime, "cursor", server, cursor.decode())

@@ -73,7 +73,11 @@ end
 if action == 'newest' then -- As [start, entry, shelf].
   local _, states, kind, since, before, before_id, count = unpack(step)
   local found = {}
-  local function is_newer(a, b) return a[1] > b[1] or a[1] == b[1] and a[2] > b[2] end
+  local below, sort_at = tonumber(before), count
+  local function keep_newest()
+    table.sort(found, function(a, b) return a[1] > b[1] or a[1] == b[1] and a[2] > b[2] end)
+    for at = #found, count + 1, -1 do found[at] = nil end
+  end
   for _, shelf in ipairs(shelves()) do
     local state, of_kind = string.match(shelf, '^(.-):(.-):')
     local offset, taken = 0, 0
@@ -82,20 +86,19 @@ if action == 'newest' then -- As [start, entry, shelf].
         'LIMIT', offset, count)
       for at = 1, #page, 2 do
         local started = tonumber(page[at + 1])
-        if started < tonumber(before) or string.sub(page[at], 1, 32) < before_id then
+        if started < below or string.sub(page[at], 1, 32) < before_id then
           found[#found + 1], taken = { started, page[at], shelf }, taken + 1
         end
       end
       if #page < 2 * count then break end
       offset = offset + count
     end
-    if taken > 0 and #found >= count then -- Older ones then need not be read.
-      table.sort(found, is_newer)
-      for at = #found, count + 1, -1 do found[at] = nil end
-      since = string.format('%d', found[count][1])
+    if #found >= sort_at then -- Older ones then need not be read.
+      keep_newest()
+      since, sort_at = string.format('%d', found[count][1]), 2 * count
     end
   end
-  table.sort(found, is_newer)
+  keep_newest()
   return found
 end
 
