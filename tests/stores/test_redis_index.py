@@ -23,6 +23,7 @@ def test_jobs_whose_worker_died_before_it_wrote_the_index_are_found(request, url
     store = open_store(request.getfixturevalue(url))
     with Driver(store) as silent, Driver(store, namespace=silent.namespace) as operator:
         jobs = [silent.start(new_claim(f"key-{it}", account=f"{it}/ü}}")) for it in range(6)]
+        jobs.append(silent.start(new_claim("}:job:", account="a")))
         silent.finish(jobs[0])
         assert {job.claim.id for job in operator.search(Query())} == {job.id for job in jobs}
         assert [job.claim.id for job in operator.search(Query(key="key-0"))] == [jobs[0].id]

@@ -35,7 +35,8 @@ class Inspector:
         while count := min(_PAGE, most - len(found)):
             page = await self._store.search(runtime, query, count)
             for job in page:  # A first attempt's worker is in the claim.
-                notes = await self._notes(runtime, job, 2) if job.attempt > 1 else ()
+                latest = 1 if job.claim.resume_within else 2  # Abandoning it has added one.
+                notes = await self._notes(runtime, job, latest) if job.attempt > 1 else ()
                 found.append(JobSummary(job, notes))
             if len(page) < count:
                 break

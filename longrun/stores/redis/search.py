@@ -1,6 +1,7 @@
 """Finds jobs of all accounts. The index says where to look, and each job speaks for itself."""
 
 import math
+import re
 from collections.abc import Callable, Iterable
 from urllib.parse import unquote
 
@@ -18,6 +19,8 @@ _PAGE = 250
 _CATCH_UP_EVERY = 5.0
 _KEYS_PER_SCAN = 300
 _JOBS_IN_VAIN = 200
+# An idempotency key may hold ":job:" too.
+_account_and_id = re.compile(rb"[^{]*\{([^}]+)\}:job:([0-9a-f]{32})").fullmatch
 
 
 class RedisSearch:
@@ -95,8 +98,8 @@ class RedisSearch:
             while in_vain < _JOBS_IN_VAIN:
                 scan = ("SCAN", cursor, "MATCH", root + "{*}:job:*", "COUNT", _KEYS_PER_SCAN)
                 cursor, keys = await self._servers.ask(runtime, address, *scan)
-                names = [key.decode().removeprefix(root + "{").partition("}:job:") for key in keys]
-                jobs = await self._look(runtime, [it[2] + unquote(it[0]) for it in names])
+                names = filter(None, map(_account_and_id, keys))
+                jobs = await self._look(runtime, [unquote(it[2] + it[1]) for it in names])
                 missing = await self._index.file(runtime, list(jobs.values()))
                 if missing * 10 <= len(jobs):
                     in_vain += max(len(jobs), 5)  # Most keys may be another program's.

@@ -55,7 +55,8 @@ BEGIN
         );
     ELSE
         -- A job that has lapsed may still be stored as running.
-        FOR _state IN SELECT unnest(_states) UNION SELECT 'running' WHERE 'interrupted' = ANY (_states)
+        FOR _state IN SELECT unnest(_states)
+            UNION SELECT 'running' WHERE 'interrupted' = ANY (_states)
         LOOP
             _kind_start := '';
             LOOP  -- One look into the index for each kind, and no scan.
@@ -70,7 +71,7 @@ BEGIN
                     WHERE namespace = trip.namespace AND state = _state AND state <> 'expired'
                         AND left(kind, 100) = _kind_start AND started_at BETWEEN _since AND _before
                         AND matches(jobs, trip, NULL, _kind, _states, _since, _before, _before_id)
-                    ORDER BY started_at DESC, id COLLATE "C" DESC LIMIT _count
+                    ORDER BY started_at DESC FETCH FIRST (_count) ROWS WITH TIES
                 );
                 IF cardinality(refs) >= 2 * _count THEN  -- Older ones then need not be read.
                     SELECT array_agg(ref), min(started_at) INTO refs, _since FROM (
