@@ -1,6 +1,7 @@
 """The page's files, and the JSON that it asks for."""
 
 import json
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -25,6 +26,7 @@ from longrun import (
 from longrun.dashboard.guard import Guard
 
 _LISTED = 200
+_COUNTED, _LONGEST_RUNNING = 2000, 10
 _PLOTTED = 500
 _FAILURES = 6
 _STATUS_OF_ERROR = {JobNotFound: 404, JobNotCancellable: 409, StoreUnavailable: 503}
@@ -34,7 +36,7 @@ def create_app(jobs: AsyncJobs, secret: str) -> ASGIApp:
     """The dashboard, at "/<secret>/". It closes `jobs` at its end."""
 
     async def overview(request: Request) -> Response:
-        running = await jobs.search(status=Status.RUNNING, limit=_LISTED + 1)
+        running = await jobs.search(status=Status.RUNNING, limit=_COUNTED)
         failed = await jobs.search(status=Status.FAILED, limit=_PLOTTED)
         ended = list(failed)
         for status in (Status.COMPLETED, Status.CANCELLED):
@@ -47,12 +49,21 @@ def create_app(jobs: AsyncJobs, secret: str) -> ASGIApp:
                 failures.append(JobSummary.as_dict(record))
         points = [[job.id, job.kind, job.status, job.elapsed * 1000] for job in ended]
         since = ended[-1].as_dict()["startedAt"] if ended else None
-        return _json({**_page_of(running), "failures": failures, "ended": points, "since": since})
+        fields = {"failures": failures, "ended": points, "since": since, "running": len(running)}
+        longest = [job.as_dict() for job in running[::-1][:_LONGEST_RUNNING]]
+        return _json({**fields, "hasMore": len(running) == _COUNTED, "longest": longest})
 
     async def listed(request: Request) -> Response:
         names = ("account", "kind", "status", "key")
         filters: Any = {name: request.query_params.get(name) or None for name in names}
-        return _json(_page_of(await jobs.search(limit=_LISTED + 1, **filters)))
+        if before := request.query_params.get("before"):
+            try:
+                filters["older_than"] = max(time.time() - float(before), 1e-6)
+            except ValueError:
+                return _json({"message": "before must be a time in epoch seconds"}, 400)
+        found = await jobs.search(limit=_LISTED + 1, **filters)
+        older = found[_LISTED - 1].started_at if len(found) > _LISTED else None
+        return _json({"jobs": [job.as_dict() for job in found[:_LISTED]], "before": older})
 
     async def show(request: Request) -> Response:
         return _json((await jobs.inspect(request.path_params["id"])).as_dict())
@@ -84,10 +95,6 @@ def create_app(jobs: AsyncJobs, secret: str) -> ASGIApp:
         lifespan=lifespan,
     )
     return Guard(app, secret)
-
-
-def _page_of(jobs: list[JobSummary]) -> dict[str, object]:
-    return {"jobs": [job.as_dict() for job in jobs[:_LISTED]], "hasMore": len(jobs) > _LISTED}
 
 
 async def _explain(request: Request, error: Exception) -> Response:

@@ -88,6 +88,14 @@ def test_progress_is_live_and_jobs_are_cancelled_and_abandoned(site, page):
     assert site.jobs.get(hung.id).outcome == "interrupted"
 
 
+def test_a_long_list_leads_to_older_jobs(site, page):
+    oldest, *_ = [site.jobs.run(Kind("many"), dict) for _ in range(210)]
+    page.goto(f"{site.link}#/jobs?kind=many")
+    expect(page.locator("tbody tr")).to_have_count(200)
+    page.get_by_role("link", name="Older jobs").click()
+    expect(page.locator("tbody tr").last).to_contain_text(oldest.id)
+
+
 def test_only_its_own_page_behind_its_link_is_served(site):
     gate = threading.Event()
     job = site.jobs.run(Kind("guarded"), gate.wait, 60, wait=0)

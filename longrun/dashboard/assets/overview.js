@@ -5,7 +5,6 @@ import {
 } from "./parts.js";
 
 const ENDS = ["completed", "failed", "cancelled"];
-const RUNNING_SHOWN = 10;
 const TICKS = [1, 10, 100, 1000, 10_000, 60_000, 600_000, 3_600_000, 36_000_000];
 
 function quantile(points, share) {
@@ -17,24 +16,23 @@ function tile(title, figure, remark, tone = "plain") {
   return h(`.card.tile.${tone}`, h(".muted", title), h("strong", figure), h(".muted.cut", remark));
 }
 
-export function overview({ jobs, hasMore, failures, ended, since }) {
+export function overview({ running, longest, hasMore, failures, ended, since }) {
   const points = ended.map(([id, kind, status, ms]) => ({ id, kind, status, ms }));
   const having = (status) => points.filter((it) => it.status === status).length;
   const share = (status) =>
     points.length ? `${+((100 * having(status)) / points.length).toFixed(1)}% of the last ${points.length}` : "";
-  const running = `${jobs.length}${hasMore ? "+" : ""}`;
-  const longest = jobs.toSorted((a, b) => b.elapsedMs - a.elapsedMs);
+  const inAll = `${count(running)}${hasMore ? "+" : ""}`;
   const all = (status, words) => h("a", { href: listOf({ status }) }, words);
   return [
     h("h1", "Overview"),
     h(".tiles",
-      tile("Running", running, jobs.length && !hasMore ? `the oldest for ${duration(longest[0].elapsedMs)}` : ""),
+      tile("Running", inAll, running && !hasMore ? `for up to ${duration(longest[0].elapsedMs)}` : ""),
       tile("Completed", count(having("completed")), share("completed")),
       tile("Failed", count(having("failed")), share("failed"), having("failed") ? "failed" : "plain"),
       tile("Median run time", quantile(points, 0.5), points.length ? `95% within ${quantile(points, 0.95)}` : "")),
-    card("Running", jobs.length > RUNNING_SHOWN && all("running", `See all ${running}`),
-      jobs.length
-        ? table(longest.slice(0, RUNNING_SHOWN), "Job", "Account", "Progress", "Worker", "Run time")
+    card("Running", running > longest.length && all("running", `See all ${inAll}`),
+      running
+        ? table(longest, "Job", "Account", "Progress", "Worker", "Run time")
         : empty("No job is running.")),
     card("Outcomes and run times", since && [`The last ${points.length} jobs, from `, ago(since)],
       points.length ? plot(points) : empty("No job has ended lately.")),
@@ -73,15 +71,16 @@ function plot(points) {
   return h(".scrolls", h(".plot", heads, kinds.map(row)));
 }
 
-export function list({ jobs, hasMore }, filters) {
+export function list({ jobs, before }, filters) {
   const status = filters.get("status");
   const chips = [...filters].filter(([name]) => name !== "status").map(([name, value]) =>
     h("a.chip", { href: listOf([...filters].filter(([it]) => it !== name)), title: "Remove this filter" },
-      h("span.muted", name), h("span.cut", value), "×"));
+      h("span.muted", name), h("span.cut", name === "before" ? new Date(value * 1000).toLocaleString() : value), "×"));
   const third = jobs.some((it) => it.status === "running") ? "Progress" : "Worker";
   return [
     h(".title", h("h1", status ? `${status[0].toUpperCase()}${status.slice(1)} jobs` : "All jobs"), chips),
-    card(hasMore ? `The newest ${jobs.length}` : `${jobs.length} ${jobs.length === 1 ? "job" : "jobs"}`, null,
+    card(before ? `The newest ${jobs.length}` : `${jobs.length} ${jobs.length === 1 ? "job" : "jobs"}`,
+      before && h("a", { href: listOf({ ...Object.fromEntries(filters), before }) }, "Older jobs"),
       jobs.length
         ? table(jobs, "Job", "Account", "Outcome", third, "Started", "Run time")
         : empty("No job matches.")),
