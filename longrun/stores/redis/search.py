@@ -3,7 +3,10 @@
 import math
 import re
 from collections.abc import Callable, Iterable
+from itertools import chain
 from urllib.parse import unquote
+
+from msgspec.structs import replace
 
 from longrun.core.caller import digest
 from longrun.core.job_state import INTERRUPTED, RUNNING
@@ -43,6 +46,8 @@ class RedisSearch:
             return query.pick(await self._find(runtime, query), count)
         wants_running = RUNNING in query.states or INTERRUPTED in query.states
         jobs = await self._running(runtime) if wants_running else {}
+        if len(newest := query.pick(jobs.values(), count)) == count:
+            query = replace(query, since=newest[-1].started_at)  # Older ones need not be read.
         jobs |= await self._ended(runtime, query, count)
         return query.pick(jobs.values(), count)
 
@@ -111,9 +116,13 @@ class RedisSearch:
         jobs = {}
         for start in range(0, len(entries), _PAGE):
             some = entries[start : start + _PAGE]
-            calls = [(self._under(it[32:]), [it[:32]]) for it in some]
+            # A cluster's accounts lie in different slots, so each needs a script of its own.
+            calls = [
+                ([self._under(it[32:])[0] for it in batch], [it[:32] for it in batch])
+                for batch in ([[it] for it in some] if self._servers.is_cluster else [some])
+            ]
             replies = await self._servers.run_all(runtime, "jobs/look", calls)
-            for entry, record in zip(some, replies, strict=True):
+            for entry, record in zip(some, chain.from_iterable(replies), strict=True):
                 if record is not None:
                     jobs[entry] = snapshot_of(entry[32:], record, None)
         return jobs

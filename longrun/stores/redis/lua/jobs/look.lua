@@ -1,9 +1,13 @@
--- A job with its origin, and without its answer. Given no id, the ids on the account's list.
-local id = step[1]
-if not id then return call('ZRANGE', under .. 'listed', 0, -1) end
-local job = find(id)
-if not job then return false end
-if job[ORIGIN] == '' and job[STATE] ~= 'expired' then
-  job[ORIGIN] = call('HGET', under .. 'chunks:' .. id, string.format('%d', ORIGIN_PIECE)) or ''
+-- A job for each id, with its origin and without its answer. Each has its account among the KEYS.
+-- Given no id, it gives those on the account's list.
+if #step == 0 then return call('ZRANGE', under .. 'listed', 0, -1) end
+local jobs, origin_piece = {}, string.format('%d', ORIGIN_PIECE)
+for at, id in ipairs(step) do
+  under = KEYS[at]
+  local job = find(id)
+  if job and job[ORIGIN] == '' and job[STATE] ~= 'expired' then
+    job[ORIGIN] = call('HGET', under .. 'chunks:' .. id, origin_piece) or ''
+  end
+  jobs[at] = job and seen(job)[1] or false
 end
-return seen(job)[1]
+return jobs
