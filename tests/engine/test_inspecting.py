@@ -56,7 +56,9 @@ def test_an_abandoned_job_frees_its_slot_and_its_late_result_is_dropped(make, ga
     assert ends == ["interrupted"]
 
 
-def test_a_record_is_bounded(store_url):
+def test_a_record_is_bounded(store_url, caplog):
+    caplog.set_level("CRITICAL", "longrun")  # xdist cannot pass on a log with a lone surrogate.
+
     def nest(depth):
         try:
             nest(depth - 1) if depth else fail("\udcff" + "x" * 100_000)
