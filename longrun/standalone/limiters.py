@@ -1,8 +1,9 @@
 """`Limiter` and `AsyncLimiter`: rate limits for code that has no HTTP request."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Self
+from typing import Generic, Self, TypeVar
 
 from longrun.core import checks
 from longrun.core.caller import Caller, identifier
@@ -22,9 +23,10 @@ from longrun.stores.protocol import Store
 from longrun.stores.urls import open_store
 
 Subject = str | int
+Asked = TypeVar("Asked", Decision, Coro[Decision])
 
 
-class LimitService:
+class LimitService(ABC, Generic[Asked]):
     def __init__(
         self, store: str | Store, *, namespace: str = "longrun", clock: Clock | None = None
     ) -> None:
@@ -37,9 +39,8 @@ class LimitService:
         # A coroutine would cost as much as the whole decision does in memory.
         self._draw = buckets.draw if isinstance(buckets, Buckets) else None
 
-    def _hit(
-        self, runtime: Runtime, limit: Limit, subject: Subject, cost: int | None
-    ) -> Decision | Coro[Decision]:
+    def hit(self, limit: Limit, subject: Subject, cost: int | None = None) -> Decision | Asked:
+        """Take tokens from the subject's bucket if it has them, and never wait for more."""
         if not isinstance(limit, Limit):
             raise ConfigError(f"limit must be a Limit, such as Limit('5/minute'), not {limit!r}")
         if subject.__class__ is not str or not subject or not subject.isascii():
@@ -49,15 +50,20 @@ class LimitService:
             if not charges:
                 return Decision(True, 0, 0, 0.0, self._clock.now())
         if (draw := self._draw) is None:
-            return self._ask(runtime, subject, charges)
+            return self._ask(subject, charges)
         for name, rate, tokens in charges:
             decision = draw(name, subject, rate, tokens)
             if not decision.allowed:
                 break
         return decision
 
-    async def _ask(self, runtime: Runtime, subject: str, charges: Sequence[Charge]) -> Decision:
-        draws = [(name, subject, rate, cost) for name, rate, cost in charges]
+    @abstractmethod
+    def _ask(self, subject: str, charges: Sequence[Charge]) -> Asked: ...
+
+    async def _decide(self, runtime: Runtime, subject: str, charges: Sequence[Charge]) -> Decision:
+        draws = []
+        for name, rate, cost in charges:
+            draws.append((name, subject, rate, cost))
         return (await self._take(runtime, draws))[-1]
 
     async def _acquire(
@@ -75,20 +81,15 @@ class LimitService:
         deadline = waits.now() + patience
         while True:
             asked_at = waits.now()
-            found = self._hit(runtime, limit, subject, cost)
+            found = self.hit(limit, subject, cost)
             decision = found if isinstance(found, Decision) else await found
             if decision.allowed or not decision.limit or asked_at + decision.retry_after > deadline:
                 return decision
             await runtime.wait((), (waits, asked_at + decision.retry_after))
 
 
-class Limiter(LimitService):
+class Limiter(LimitService[Decision]):
     """Applies a `Limit` to any subject. Its `per`, `on` and `exempt` only name the bucket."""
-
-    def hit(self, limit: Limit, subject: Subject, cost: int | None = None) -> Decision:
-        """Take tokens from the subject's bucket if it has them, and never wait for more."""
-        found = self._hit(THREADS, limit, subject, cost)
-        return found if isinstance(found, Decision) else run_blocking(found)
 
     def acquire(
         self,
@@ -110,13 +111,16 @@ class Limiter(LimitService):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _ask(self, subject: str, charges: Sequence[Charge]) -> Decision:
+        return run_blocking(self._decide(THREADS, subject, charges))
 
-class AsyncLimiter(LimitService):
+
+class AsyncLimiter(LimitService[Coro[Decision]]):
     """`Limiter` for asyncio and trio."""
 
     async def hit(self, limit: Limit, subject: Subject, cost: int | None = None) -> Decision:
         """See `Limiter.hit`."""
-        found = self._hit(current_runtime(), limit, subject, cost)
+        found = super().hit(limit, subject, cost)
         return found if isinstance(found, Decision) else await found
 
     async def acquire(
@@ -140,3 +144,6 @@ class AsyncLimiter(LimitService):
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    def _ask(self, subject: str, charges: Sequence[Charge]) -> Coro[Decision]:
+        return self._decide(current_runtime(), subject, charges)

@@ -60,7 +60,8 @@ class Buckets:
         lock.acquire()  # Half the cost of `with`, on the hottest path that there is.
         try:
             buckets = self._limits.get(limit) or self._limits.setdefault(limit, _Generations())
-            bucket = buckets.recent.get(subject) or buckets.older.pop(subject, FULL)
+            if (bucket := buckets.recent.get(subject)) is None:
+                bucket = buckets.older.pop(subject, FULL)
             decision, buckets.recent[subject] = rate.take(bucket, cost, self._now())
             if decision.reset_at > buckets.recent_full_at:
                 buckets.recent_full_at = decision.reset_at
