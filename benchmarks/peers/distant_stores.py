@@ -82,4 +82,7 @@ _SIDES = {
     "slowapi with idemkit": partial(requests, with_slowapi_and_idemkit),
 }
 
-ROWS = [Row(_WORK, it, _SIDES, partial(_conclude, it), rounds=9) for it in (REDIS, POSTGRES)]
+ROWS = [
+    Row(_WORK, it, _SIDES, partial(_conclude, it), rounds=9, turn_seconds=0.3)
+    for it in (REDIS, POSTGRES)
+]
