@@ -115,16 +115,14 @@ class Router:
             if "\n" in path:
                 numbers = self._match_readings(path)
             else:
-                numbers = _matches_from(self._root, path.split("/"))
-            if (
-                not numbers and not self._everywhere
-            ):  # The walk costs less than the churn of a cache.
+                numbers = _matches_from(self._root, iter(path.split("/")))
+            if not numbers and not self._everywhere:  # To remember it would cost more.
                 return None
             plan = self._plan_of(method, numbers)
             if plan is not None and plan.has_marks:
                 plan = self._confirm(plan, method, path)
                 # A converter of the app's own may answer otherwise next time.
-                if any(self._is_loose(number) for number in numbers):
+                if any(map(self._is_loose, numbers)):
                     return plan
             if len(path) <= _LONGEST_CACHED_PATH:
                 _remember(self._by_path, (method, path), plan)
@@ -179,7 +177,7 @@ class Router:
 
     def _match_readings(self, path: str) -> tuple[int, ...]:
         """However the app reads the path, it is covered, and no exemption is gained."""
-        found = [set(_matches_from(self._root, it.split("/"))) for it in readings(path)]
+        found = [set(_matches_from(self._root, iter(it.split("/")))) for it in readings(path)]
         certain, possible = set.intersection(*found), set.union(*found)
         return tuple(
             sorted(it for it in possible if it in certain or not self._entries[it].exempts)
@@ -224,22 +222,23 @@ class Router:
         )
 
 
-def _matches_from(node: _Node, segments: list[str]) -> tuple[int, ...]:
+def _matches_from(node: _Node, segments: Iterator[str]) -> tuple[int, ...]:
     """Most paths have one way down, which this follows without a list or a call."""
-    matches, depth = node.below, 0
+    matches = node.below
     for segment in segments:
-        depth += 1
         if not segment:  # As in `split_path`.
             continue
         child = node.children.get(segment)
         if node.partial or (child is not None and node.wildcard is not None):
+            rest = [*segments]
             for way in filter(None, (child, node.wildcard, *node.partial_children(segment))):
-                matches += _matches_from(way, segments[depth:])
+                matches += _matches_from(way, iter(rest))
             return matches
         if child is None and (child := node.wildcard) is None:
             return matches
         node = child
-        matches += node.below
+        if node.below:
+            matches += node.below
     return matches + node.here
 
 
