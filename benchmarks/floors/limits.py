@@ -7,12 +7,13 @@ import socket
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Awaitable, Callable, Iterable
+from functools import cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+import asyncpg
 import hiredis
 import psycopg
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -43,6 +44,8 @@ _REFILLED = f"buckets.tokens + (excluded.since - buckets.since) * {_PER_SECOND}"
 _UPSERT = f"""INSERT INTO buckets VALUES ({{name}}, {_SIZE - 1}, {{now}}) ON CONFLICT (name)
     DO UPDATE SET tokens = {{least}}({_SIZE}, {_REFILLED}) - 1, since = excluded.since
     WHERE {_REFILLED} >= 1 RETURNING tokens"""
+_POSTGRES_SET_UP = f"SET synchronous_commit = off; {_TABLE}"
+_POSTGRES_UPSERT = _UPSERT.format(name="$1", now="date_part('epoch', now())", least="least")
 
 
 def _in_memory(_: Store) -> Draw:
@@ -73,9 +76,8 @@ def _on_sqlite(store: Store) -> Draw:
 
 def _on_postgres(store: Store) -> Draw:
     db = psycopg.connect(store.plain_url, autocommit=True)
-    db.execute(f"SET synchronous_commit = off; {_TABLE}")
-    upsert = _UPSERT.format(name="$1", now="date_part('epoch', now())", least="least")
-    db.pgconn.prepare(b"draw", upsert.encode())
+    db.execute(_POSTGRES_SET_UP)
+    db.pgconn.prepare(b"draw", _POSTGRES_UPSERT.encode())
     return lambda key: float(db.pgconn.exec_prepared(b"draw", [key.encode()]).get_value(0, 0) or -1)
 
 
@@ -98,6 +100,15 @@ def open_buckets(store: Store) -> Draw:
     return kinds[store.kind](store)
 
 
+async def _asking(store: Store) -> Callable[[str], Awaitable[Any]]:
+    if store.kind == REDIS:
+        redis = await OnRedis.open(store)
+        return partial(redis.ask, "EVALSHA", await redis.ask("SCRIPT", "LOAD", _SCRIPT), 1)
+    db = await asyncpg.connect(store.plain_url)
+    await db.execute(_POSTGRES_SET_UP)
+    return partial(db.fetchval, _POSTGRES_UPSERT)
+
+
 @cache
 def _hour(hours: int) -> str:
     return time.strftime("%Y-%m-%dT%H", time.gmtime(hours * 3600))
@@ -116,14 +127,13 @@ async def limited_asgi(app: ASGIApp, store: Store) -> ASGIApp:
     """It limits every path, and looks for no other origin and no figures of the app's own."""
     callers = {sent.encode(): caller for sent, caller in _CALLERS.items()}
     limit, draw = (b"x-ratelimit-limit", b"%d" % QUOTA), _in_memory(store)
-    if redis := store.kind == REDIS and await OnRedis.open(store):
-        script = await redis.ask("SCRIPT", "LOAD", _SCRIPT)
+    ask = None if store.kind == MEMORY else await _asking(store)
 
     async def limited(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await app(scope, receive, send)
         key = callers[dict(scope["headers"])[b"authorization"]]
-        left, reset = _figures(await redis.ask("EVALSHA", script, 1, key) if redis else draw(key))
+        left, reset = _figures(await ask(key) if ask else draw(key))
 
         def send_amended(message):
             if message["type"] == "http.response.start":

@@ -8,7 +8,9 @@ from typing import Any
 
 from benchmarks.apps.calling import ORDER, call_asgi, keyed, started
 from benchmarks.apps.workload import PERIOD, QUOTA, Orders, assert_counted, service
-from benchmarks.harness import POSTGRES, REDIS, Store, Trial, settled
+from benchmarks.floors.flows import KeyedRequests
+from benchmarks.floors.limits import limited_asgi
+from benchmarks.harness import FLOOR, POSTGRES, REDIS, Store, Trial, settled
 from benchmarks.harness.distance import Network
 from benchmarks.harness.results import Figure, Ratio, Result
 from benchmarks.harness.stores import empty_stores
@@ -39,6 +41,12 @@ async def with_slowapi_and_idemkit(orders: Orders, kind: str, reach: Reach) -> A
     return await settled(wrap(orders, keys, decorate=limited))
 
 
+async def floor(orders: Orders, kind: str, reach: Reach) -> Any:
+    """The same three trips, with one bucket for the three."""
+    store = reach(kind)
+    return await limited_asgi(KeyedRequests(orders.starlette(), store), store)
+
+
 async def requests(build: Callable[[Orders, str, Reach], Awaitable[Any]], trial: Trial) -> None:
     """Each turn's sample is a request's wall time, CPU time and round trips."""
     network, orders, costs = Network(), Orders(), []
@@ -60,7 +68,8 @@ async def requests(build: Callable[[Orders, str, Reach], Awaitable[Any]], trial:
         post = partial(call_asgi, await started(app), "POST", "/orders", body=ORDER)
         steps = await trial.time(lambda number: post(keyed(number)))
         assert_counted(steps + 1, (await post(keyed(steps))).header("x-ratelimit-remaining"))
-        assert (await post(keyed(0))).start == b'{"order":1}' and orders.runs == steps + 1
+        assert (await post(keyed(steps))).start == b'{"order":%d}' % (steps + 1)
+        assert orders.runs == steps + 1
     trial.found[:] = [(wall, *cost) for wall, cost in zip(trial.found, costs, strict=True)]
 
 
@@ -80,6 +89,7 @@ def _conclude(store: str, found: Found) -> list[Result]:
 _SIDES = {
     "longrun": partial(requests, with_longrun),
     "slowapi with idemkit": partial(requests, with_slowapi_and_idemkit),
+    FLOOR: partial(requests, floor),
 }
 
 ROWS = [

@@ -7,6 +7,7 @@ from typing import Any
 from benchmarks.apps.calling import call_asgi, call_wsgi, started
 from benchmarks.apps.desk import Desk, asgi_app, wsgi_app
 from benchmarks.apps.workload import RATE, service
+from benchmarks.floors.routing import passing_on
 from benchmarks.harness import Trial, overhead
 from longrun import as_job, asgi, limited, wsgi
 
@@ -63,15 +64,19 @@ class _Shown:
         return self._answer(*arguments)
 
 
-async def unmatched(make: Callable[[], Any], trial: Trial, bare: bool = False) -> None:
+async def unmatched(
+    make: Callable[[], Any], trial: Trial, bare: bool = False, floor: bool = False
+) -> None:
     """Each path is new, and is like a marked one until its last segment."""
     is_asgi = make is on_fastapi
     app: Any = _Shown(make(), asgi_app if is_asgi else wsgi_app)
-    if not bare:
+    if floor:
+        app = passing_on(app, is_asgi, (f"/api/things{at}/{{}}/export" for at in range(_ROUTES)))
+    elif not bare:
         app = (asgi if is_asgi else wsgi).LongrunMiddleware(app, service(trial.store))
     desk = Desk(partial(call_asgi, await started(app)) if is_asgi else partial(call_wsgi, app))
     job = await desk.expect(200, "POST", "/api/things7/1/export" + "/" * (make is on_django))
-    assert bool(job.header("x-job-id")) != bare
+    assert bool(job.header("x-job-id")) != (bare or floor)
     await trial.time(lambda number: desk.expect(200, "GET", f"/api/things7/{number}"))
 
 
@@ -82,6 +87,7 @@ ROWS = [
         partial(unmatched, make, bare=True),
         "seconds",
         under=under,
+        floor=partial(unmatched, make, floor=True),
     )
     for name, make, under in (
         ("FastAPI", on_fastapi, 2e-6),

@@ -7,10 +7,11 @@ from functools import partial
 
 from starlette.types import ASGIApp
 
-from benchmarks.apps.calling import ORDER, call_asgi, json_of, keyed, started
-from benchmarks.apps.desk import ADAPTERS, ASGI, asgi_app, open_desk
+from benchmarks.apps.calling import ORDER, call_asgi, call_wsgi, json_of, keyed, started
+from benchmarks.apps.desk import ADAPTERS, ASGI, Desk, asgi_app, open_desk, wsgi_app
 from benchmarks.apps.workload import RATE, service
 from benchmarks.floors.flows import KeyedRequests
+from benchmarks.floors.routing import passing_on
 from benchmarks.harness import MEMORY, Store, Trial, experiment, overhead
 from benchmarks.harness.stores import SCRATCH
 from longrun import Limit, Route
@@ -34,6 +35,13 @@ async def unmatched(adapter: str, trial: Trial, bare: bool = False) -> None:
     desk = await open_desk(trial.store, adapter, bare, routes=routes, limits=limits)
     await trial.time(lambda number: desk.expect(200, "GET", f"/customers/{number}"))
     assert not (await desk.expect(200, "GET", "/customers/0")).headers
+
+
+async def least_for_unmatched(adapter: str, trial: Trial) -> None:
+    is_asgi, patterns = adapter == ASGI, ["/exports", "/schedules/{}/trigger"]
+    app = passing_on(asgi_app if is_asgi else wsgi_app, is_asgi, patterns)
+    desk = Desk(partial(call_asgi if is_asgi else call_wsgi, app))
+    await trial.time(lambda number: desk.expect(200, "GET", f"/customers/{number}"))
 
 
 async def import_time(trial: Trial) -> None:
@@ -79,6 +87,7 @@ ROWS = [
         partial(unmatched, adapter, bare=True),
         "seconds",
         under=2e-6,
+        floor=partial(least_for_unmatched, adapter),
     )
     for adapter in ADAPTERS
 ] + [
