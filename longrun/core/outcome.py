@@ -26,7 +26,7 @@ class Blob(IntEnum):
     LATE = 4  # Results of steps, from attempts that no longer own the job.
 
 
-_OF_ATTEMPTS: tuple[Blob, ...] = (Blob.REQUEST, Blob.STEPS, Blob.LATE)
+OF_ATTEMPTS: tuple[Blob, ...] = (Blob.REQUEST, Blob.STEPS, Blob.LATE)
 
 NOTED_ATTEMPTS = 20
 
@@ -70,6 +70,6 @@ class Outcome(Struct, frozen=True, gc=False):
 
     def erases(self) -> tuple[Blob, ...]:
         """The blobs that nobody needs after it. An interrupted job may yet be resumed."""
-        blobs = (Blob.REQUEST,) if self.state is INTERRUPTED else _OF_ATTEMPTS
+        blobs = (Blob.REQUEST,) if self.state is INTERRUPTED else OF_ATTEMPTS
         is_in_blob = self.answer is not None and type(self.answer.body) is InBlob
         return blobs if is_in_blob else (*blobs, Blob.ANSWER)

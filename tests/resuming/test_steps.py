@@ -3,7 +3,17 @@
 import anyio
 import pytest
 
-from longrun import ConfigError, Jobs, Kind, StepFailed, astep, current_job, progress, step
+from longrun import (
+    ConfigError,
+    Jobs,
+    Kind,
+    ServerBusy,
+    StepFailed,
+    astep,
+    current_job,
+    progress,
+    step,
+)
 from longrun.engine.resuming import journal
 from longrun.testing import crash, crash_at
 from tests.resuming.conftest import on_each_store, once, service_of
@@ -143,6 +153,26 @@ def test_a_full_store_keeps_a_step_from_starting(make, work):
 
     job = run(make, export, store="memory://?max_bytes=500000")
     assert "the store is full" in job.error and not work.ran
+
+
+@once
+def test_the_memory_store_counts_steps_and_requests_until_their_job_ends(make, work, gate):
+    def export(text, size):
+        step("large", bytes, size, repeatable=True)
+        step("charge", work, "charge")
+        gate.wait(60)
+
+    jobs = make(Jobs, resume={EXPORT: export}, store="memory://?max_bytes=1000000")
+    first = jobs.run(EXPORT, export, "x" * 200_000, 200_000, wait=0)
+    eventually(lambda: work.ran["charge"])
+    with pytest.raises(ServerBusy):
+        jobs.run(EXPORT, export, "y" * 200_000, 0)
+    assert "the store is full" in jobs.run(EXPORT, export, "", 200_000).error
+    gate.set()
+    eventually(lambda: jobs.get(first.id).status == "completed")
+    with crash_at(service_of(jobs), "charge"):
+        for _ in range(3):
+            assert jobs.run(EXPORT, export, "y" * 200_000, 200_000).status == "completed"
 
 
 @once

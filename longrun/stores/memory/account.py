@@ -12,9 +12,12 @@ class Entry(StoredJob, eq=False, gc=False):
     """A job, with what only the memory store keeps of it."""
 
     weight: int = 0  # What its answer counts for in the budget.
-    grown: int = 0  # And what its stream does, until it has an answer.
+    grown: int = 0  # And what its stream, its request and its steps do, while it holds them.
     due: int | None = None  # The second in which the sweep next looks at it.
     pieces: dict[int, bytes] | None = None  # Of all its blobs.
+
+    def bytes_in(self, blobs: tuple[Blob, ...]) -> int:
+        return sum(len(it) for at, it in (self.pieces or {}).items() if at >> 32 in blobs)
 
     def erase(self, blobs: tuple[Blob, ...]) -> None:
         if self.pieces is not None:
@@ -33,5 +36,5 @@ class Account:
         self.keyless: OrderedDict[str, Entry] = OrderedDict()  # Expired, so these may go early.
         self.answer_bytes = 0
         self.pinned_bytes = 0
-        self.stream_bytes = 0
+        self.grown_bytes = 0
         self.last_position = 0

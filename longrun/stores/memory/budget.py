@@ -65,7 +65,9 @@ class Budget:
         self.size = size
         self.used = 0
         self.pinned = 0  # The part of `used` that never goes early: keys and running jobs.
-        self.growing = 0  # The part that streams hold, which cannot go early either.
+        self.growing = (
+            0  # The part that streams, requests and steps hold, which cannot go early either.
+        )
         self.ranking = Ranking()
 
     def admits_job_of(self, account: Account) -> bool:
@@ -83,12 +85,12 @@ class Budget:
         account.pinned_bytes -= weight
         self.pinned -= weight
 
-    def admits_stream_of(self, account: Account, weight: int) -> bool:
+    def admits_growth_of(self, account: Account, weight: int) -> bool:
         free = self.size - self.pinned - self.growing - weight
-        return weight <= 0 or is_within_fair_share(account.stream_bytes + weight, free)
+        return weight <= 0 or is_within_fair_share(account.grown_bytes + weight, free)
 
-    def charge_stream(self, account: Account, job: Entry, weight: int) -> None:
-        account.stream_bytes += weight
+    def charge_growth(self, account: Account, job: Entry, weight: int) -> None:
+        account.grown_bytes += weight
         job.grown += weight
         self.growing += weight
         self.used += weight

@@ -7,7 +7,7 @@ from itertools import takewhile
 from longrun.core.claim import STARTED, WITHDRAWN_FOR, Admission, Claim
 from longrun.core.errors import ResultTooLarge
 from longrun.core.job_state import EXPIRED, INTERRUPTED, RUNNING
-from longrun.core.outcome import HEAD_PIECE, Blob, Outcome
+from longrun.core.outcome import HEAD_PIECE, OF_ATTEMPTS, Blob, Outcome
 from longrun.core.query import Query
 from longrun.core.stored_job import Snapshot, Verdict
 from longrun.runtime.base import Runtime
@@ -148,11 +148,12 @@ class MemoryJobs:
                     raise ResultTooLarge
                 new = dict(enumerate(pieces, piece_number(blob, offset)))
                 held = job.pieces = job.pieces or {}
-                if blob is Blob.ANSWER and (job.grown or offset == HEAD_PIECE):
+                is_stream = offset == HEAD_PIECE or piece_number(blob, HEAD_PIECE) in held
+                if blob in OF_ATTEMPTS or is_stream:
                     self._table.grow(job, size - sum(len(held.get(it, b"")) for it in new))
-                held.update(new)
-                if job.weight:  # It has ended, so nothing else would count this.
+                elif job.weight:  # It has ended, so nothing else would count this.
                     self._table.charge(job, size)
+                held.update(new)
             verdict = job.verdict_on(attempt)
         self._watchers.wake(claim.id)
         return verdict

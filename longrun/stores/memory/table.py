@@ -9,7 +9,7 @@ from longrun.core.account_lru import Allowance
 from longrun.core.claim import STARTED, Admission, Claim, admit
 from longrun.core.errors import ResultTooLarge
 from longrun.core.job_state import EXPIRED, FORGOTTEN, INTERRUPTED, RUNNING, State
-from longrun.core.outcome import Blob, Outcome
+from longrun.core.outcome import OF_ATTEMPTS, Blob, Outcome
 from longrun.stores.answers import note_number
 from longrun.stores.memory.account import Account, Entry
 from longrun.stores.memory.budget import ACCOUNT_BYTES, RECORD_BYTES, Budget, weigh
@@ -53,6 +53,8 @@ class JobTable:
         account = self.accounts.get(claim.account) or Account(self._namespace, claim.account)
         if len(account.unended) >= max_running:
             running = self._count_running(account, claim.kind, now, lease_now)
+        if request_bytes := job.pieces and job.bytes_in(OF_ATTEMPTS):
+            has_room = has_room and budget.admits_growth_of(account, request_bytes)
         admission = admit(running, max_running, has_room and budget.admits_job_of(account))
         if admission is not STARTED:
             return admission
@@ -67,6 +69,8 @@ class JobTable:
             self.owe_end(job, 0.0)
         budget.pin(account)
         budget.used += RECORD_BYTES
+        if request_bytes:
+            budget.charge_growth(account, job, request_bytes)
         if budget.used > budget.size:
             self._shed(None)
         return STARTED
@@ -80,7 +84,7 @@ class JobTable:
             raise ResultTooLarge
         if job.pieces is not None:
             job.erase(outcome.erases())
-            budget.charge_stream(account, job, -job.grown)
+            budget.charge_growth(account, job, job.bytes_in(OF_ATTEMPTS) - job.grown)
         if job.state is not RUNNING:
             self._drop_answer(account, job)
         self.end(job, outcome.state, now)
@@ -112,11 +116,11 @@ class JobTable:
         self._budget.charge_answer(self.accounts[job.claim.account], weight)
 
     def grow(self, job: Entry, weight: int) -> None:
-        """Make room for more of a job's stream."""
+        """Make room for more of a job's stream, request or steps."""
         budget, account = self._budget, self.accounts[job.claim.account]
-        if not budget.admits_stream_of(account, weight):
+        if not budget.admits_growth_of(account, weight):
             raise ResultTooLarge
-        budget.charge_stream(account, job, weight)
+        budget.charge_growth(account, job, weight)
         self._shed(job)
 
     def reopen(self, job: Entry, max_running: int, now: float, lease_now: float) -> bool:
@@ -178,7 +182,9 @@ class JobTable:
         if state is not job.state:
             if job.state is RUNNING:
                 self.end(job, INTERRUPTED, job.ended_at)
+                account, freed = self.accounts[job.claim.account], job.bytes_in((Blob.REQUEST,))
                 job.erase((Blob.REQUEST,))
+                self._budget.charge_growth(account, job, -freed)
             if state is EXPIRED:
                 self._expire(self.accounts[job.claim.account], job)
             elif state is FORGOTTEN:
@@ -232,7 +238,7 @@ class JobTable:
     def _expire(self, account: Account, job: Entry) -> None:
         self._drop_answer(account, job)
         if job.grown:
-            self._budget.charge_stream(account, job, -job.grown)
+            self._budget.charge_growth(account, job, -job.grown)
         job.state, job.pieces, job.claim = EXPIRED, None, replace(job.claim, origin="")
         account.unended.pop(job.claim.id, None)
         if not job.claim.key:
