@@ -4,7 +4,7 @@ import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from longrun.core.patterns import ANY_SEGMENT, Pattern, split_path
@@ -13,6 +13,7 @@ from longrun.http.framework import UNUSED_METHOD, AppRoute, Framework
 from longrun.http.marks import knows_of_options, names_used_by
 
 ANYTHING = "{rest:path}"
+_USUAL_METHODS = frozenset(("GET", "POST", "PUT", "PATCH", "DELETE"))
 PLACEHOLDER = re.compile(r"\{\w+(?::(?P<after>\w+))?\}|<(?:(?P<before>[^<>:(]+)(?:\(.*?\))?:)?\w+>")
 _WITHIN_A_SEGMENT = {"any", "decimal", "float", "int", "slug", "str", "string", "uuid"}
 _WITHIN_A_SEGMENT |= {"date", "datetime", "time", "timedelta"}
@@ -100,7 +101,19 @@ class Routed(Framework, ABC):
             return True
         if not (functions := [it for it in parts or () if inspect.isroutine(without_partials(it))]):
             return any(parts or ()) and await super().takes_preflight_for_work(request)
-        return not any(map(knows_of_options, functions))
+        return functions[0] in self._working_parts and not any(map(knows_of_options, functions))
+
+    @cached_property
+    def _working_parts(self) -> set[Any]:
+        """The functions that run for some method other than `OPTIONS`."""
+        return {
+            part
+            for route in self.routes()
+            if route.handler is not None
+            for method in (route.methods or _USUAL_METHODS) - {"OPTIONS"}
+            for part in self.parts_of(route.handler, method)
+            if inspect.isroutine(without_partials(part))
+        }
 
     def answers_preflight_at(self, path: str) -> bool:
         return self.answers_preflights

@@ -135,13 +135,12 @@ def names_used_by(function: object, modules: tuple[str, ...] = ("",)) -> set[str
 
 
 def knows_of_options(function: object) -> bool:
-    """Whether it, or what it wraps, is named for that method or compares one with it."""
-    return any(
-        it.__name__ in ("options", "options_handler")
-        or "OPTIONS" in (*it.__code__.co_consts, *it.__code__.co_names)
-        for it in _layers(function, set())
-        if inspect.isfunction(it)
-    )
+    """Whether it, or what it wraps, names that method or a preflight. Nothing else would tell."""
+    names, constants = names_used_by(function), set[object]()
+    for it in filter(inspect.isfunction, _layers(function, set())):
+        for constant in it.__code__.co_consts:
+            constants.update(constant if isinstance(constant, tuple | frozenset) else [constant])
+    return "OPTIONS" in constants | names or any("preflight" in it.lower() for it in names)
 
 
 def _layers(part: Any, seen: set[int]) -> Iterator[object]:

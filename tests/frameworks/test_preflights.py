@@ -13,7 +13,7 @@ from werkzeug.test import Client
 
 import longrun.fastapi
 import longrun.flask
-from longrun import Limit, as_job, bearer_token, limited
+from longrun import Limit, Route, as_job, bearer_token, limited
 from longrun.django import get_wsgi_application
 from tests.frameworks.serving import django_site, longrun_for
 
@@ -111,12 +111,29 @@ def test_a_limit_counts_those_that_reach_its_view(on_django):
     assert statuses == [200, 429]
 
 
-def test_a_view_that_answers_preflights_itself_gets_them(on_django):
-    @as_job()
-    @limited("1/hour")
-    def view(request):
-        return HttpResponse(headers={ALLOWED: ORIGIN} if request.method == "OPTIONS" else {})
+def is_preflight(request):
+    return request.method == "OPTIONS"
 
-    client = on_django(view)
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda request: HttpResponse(status=204 if request.method == "OPTIONS" else 500),
+        lambda request: HttpResponse(status=204 if request.method in ("HEAD", "OPTIONS") else 500),
+        lambda request: HttpResponse(status=204 if is_preflight(request) else 500),
+    ],
+)
+def test_a_view_that_answers_preflights_itself_gets_them(on_django, view):
+    client = on_django(as_job()(limited("1/hour")(view)))
     for _ in range(2):
-        assert client.options("/exports", headers=PREFLIGHT).headers[ALLOWED] == ORIGIN
+        assert client.options("/exports", headers=PREFLIGHT).status_code == 204
+
+
+def test_a_handler_of_options_alone_gets_them(cleanup):
+    app = FastAPI()
+    app.post("/exports")(lambda: "done")
+    app.options("/{rest:path}")(lambda: "allowed")
+    lr = longrun_for(identify=bearer_token({}), routes=[Route("/exports")])
+    cleanup.callback(lr.close)
+    longrun.fastapi.install(app, lr)
+    assert TestClient(app).options("/exports", headers=PREFLIGHT).json() == "allowed"
