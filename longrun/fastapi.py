@@ -1,6 +1,6 @@
 """longrun for FastAPI: `install`, and callers by the app's own login."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, get_args, get_origin
 
 from fastapi import Depends, FastAPI, Response, params
@@ -20,11 +20,11 @@ __all__ = ["from_dependency", "install"]
 _FOUND = "longrun.found"  # In the scope: a list for the caller.
 
 
-def install(app: FastAPI, lr: Longrun) -> None:
+def install(app: FastAPI, lr: Longrun, *, outside: Sequence[Any] = ()) -> None:
     """Put longrun in an app and its OpenAPI document. See `longrun.starlette.install`."""
     if not isinstance(app, FastAPI):
         raise ConfigError(f"app must be a FastAPI app, not a {type(app).__name__}")
-    starlette.install(app, lr)
+    starlette.install(app, lr, outside=outside)
     add_to_fastapi(app, lr)
 
 

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from importlib.util import find_spec
+from types import MethodType
 from typing import Any
 
 import flask
@@ -11,11 +12,12 @@ from werkzeug.exceptions import HTTPException
 
 from longrun import Caller, ConfigError, Longrun, Request
 from longrun.core.caller import digest
+from longrun.frameworks.detours import PASSED_AS, RouterGuard
 from longrun.frameworks.layers import layers_of
 from longrun.http.identity import Identify, UserAccounts
 from longrun.http.refusals import TurnedAway
 from longrun.wsgi import LongrunMiddleware
-from longrun.wsgi.request import as_bytes
+from longrun.wsgi.request import as_bytes, decode_path
 
 __all__ = ["install", "login_user"]
 
@@ -31,26 +33,40 @@ def install(app: Flask, lr: Longrun) -> None:
     if any(isinstance(it, LongrunMiddleware) for it in layers):
         raise ConfigError("this app has longrun already: keep one install(app, lr)")
     # Behind a closure, the outermost place is the only one in reach.
-    holder, name = app, "wsgi_app"
+    holder, name, own = app, "wsgi_app", MethodType(type(app).wsgi_app, app)
     for layer in layers:
         for attribute, inner in getattr(layer, "__dict__", {}).items():
-            if layer is not app and getattr(inner, "__func__", None) is type(app).wsgi_app:
-                holder, name = (layer, attribute) if inner.__self__ is app else (holder, name)
+            # Nothing calls a `__wrapped__`.
+            if layer is not app and attribute != "__wrapped__" and own == inner:
+                holder, name = layer, attribute
     inner = getattr(holder, name)
-    setattr(holder, name, LongrunMiddleware(inner if app in layers else _Inside(inner, app), lr))
+    setattr(holder, name, LongrunMiddleware(inner if own == inner else _Inside(inner, app), lr))
 
 
-class _Inside:
-    """Shows longrun the app, where a closure hides it."""
+class _Inside(RouterGuard):
+    """Shows longrun the app, and what reaches it, where a closure hides it."""
 
     __name__ = "wsgi_app"
+    cure = "call install(app, lr) before that middleware wraps app.wsgi_app"
 
     def __init__(self, wsgi_app: Any, app: Flask) -> None:
         self._wsgi_app = wsgi_app
         self.app = app
+        flask.request_started.connect(self._check, app)
 
     def __call__(self, environ: Any, start_response: Any) -> Any:
+        environ[PASSED_AS] = _target_of(environ)
         return self._wsgi_app(environ, start_response)
+
+    def _check(self, _: Flask, **__: object) -> None:
+        environ = flask.request.environ
+        reached = _target_of(environ)
+        if (passed_as := environ.get(PASSED_AS, reached)) != reached:
+            self.refuse_detour(passed_as, reached)
+
+
+def _target_of(environ: Any) -> tuple[str, str]:
+    return environ["REQUEST_METHOD"], decode_path(environ.get("PATH_INFO") or "/")
 
 
 def login_user(account: Callable[[Any], Any] | None = None, *, shared: bool = False) -> Identify:

@@ -41,9 +41,14 @@ class AsgiEntrance:
         return self._front
 
     def note_origins(self) -> None:
-        stack = self._stack()
-        if stack is not None and not isinstance(stack, _NotingOrigins):
+        stack, around = self._stack(), self._layers_around()
+        # Behind a mount or a closure, there may be more middleware than can be seen.
+        is_needed = may_rewrite_paths(around) or len(around) == len(layers_of(stack))
+        if is_needed and stack is not None and not isinstance(stack, _NotingOrigins):
             self._front.middleware_stack = _NotingOrigins(stack)
+
+    def _layers_around(self) -> list[Any]:
+        return list(takewhile(lambda it: it is not self._middleware, layers_of(self._stack())))
 
     def _stack(self) -> Any:
         return getattr(self._front, "middleware_stack", None)
@@ -51,7 +56,7 @@ class AsgiEntrance:
     def requests(self, site: Site, stored: StoredRequest) -> list[Request]:
         path, native = stored.mount + stored.path, stored.native
         origin = native.get(ORIGIN) if self._stack() else None
-        around = takewhile(lambda it: it is not self._middleware, layers_of(self._stack()))
+        around = self._layers_around()
         if origin is None and native.get("type") == "http" and may_rewrite_paths(around):
             return []
         scope: dict[str, Any] = {

@@ -22,7 +22,7 @@ from longrun.http.router import NO_PLAN
 from longrun.http.service import Longrun
 from longrun.runtime.signatures import parameters_of
 
-# In a scope: a function from the request and its plan to the plan that is to apply.
+# In a scope: a function from the request and its plan to the plan that is to apply. MCP sets it.
 REPLAN = "longrun.replan"
 # uvicorn and hypercorn close an idle connection after 5 s, just as such a caller comes back on it.
 _RETRY_AS_KEEP_ALIVE_ENDS = (b"retry-after", b"5")
@@ -59,6 +59,8 @@ class LongrunMiddleware:
         framework = host.site.framework
         if mount := framework.own_mount or scope.get("root_path"):
             scope["root_path"], path = mount, framework.path_below(mount, path)
+        if host.route_tables != host.tables_as_read:
+            host.learn_late_routes()
         plan = host.plan(method, path)
         if (query := scope.get("query_string")) and PAGE_MARK in query:
             plan, scope["query_string"] = host.plan_of_page(method, path, query)

@@ -14,12 +14,12 @@ from longrun.runtime.loops import current_runtime
 # What a server already knows reaches us in this many turns of the loop, through middleware too.
 _TURNS_TO_HEAR = 32
 ORIGIN = "longrun.origin"  # In a scope: a copy of it, as it came to the app's outermost layer.
+SENT_PATH = "longrun.sent_path"  # And its `raw_path` there, where `install` has noted that.
 _NOT_STORED = ("headers", "extensions", ORIGIN)
 
 
 class AsgiRequest(Request):
     peeked: list[Message] | None = None  # What has been taken from the server, and is still unread.
-    prefix = ""  # What middleware further in takes off the path.
 
     def __init__(self, site: Site, scope: Scope, receive: Receive, method: str, path: str) -> None:
         self.site = site
@@ -46,10 +46,10 @@ class AsgiRequest(Request):
         return self.native.get("query_string") or b""
 
     def mount(self) -> str:
-        return (self.native.get("root_path") or "").rstrip("/") + self.prefix
+        return (self.native.get("root_path") or "").rstrip("/")
 
     def sent_path(self) -> bytes | None:
-        raw: bytes | None = self.native.get("raw_path")
+        raw: bytes | None = self.native.get(SENT_PATH) or self.native.get("raw_path")
         return None if raw == self.path.encode(errors="replace") else raw
 
     def peer(self) -> str:

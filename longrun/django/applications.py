@@ -5,8 +5,7 @@ from typing import Any
 from weakref import WeakSet
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-import django.core.asgi
-import django.core.wsgi
+import django
 from django.conf import settings
 from django.core import checks
 from django.core.handlers.wsgi import get_script_name
@@ -14,6 +13,7 @@ from django.utils.module_loading import import_string
 
 from longrun import ConfigError, Longrun, asgi, wsgi
 from longrun.asgi.types import App, Receive, Scope, Send
+from longrun.django.handlers import ASGIHandler, WSGIHandler
 from longrun.frameworks.django import Adapter
 from longrun.frameworks.layers import layers_of
 from longrun.frameworks.marked import Marked, unreached_marks
@@ -27,7 +27,8 @@ _NO_APPLICATION = (
 
 def get_asgi_application(longrun: Longrun) -> App:
     """Django's ASGI application behind longrun."""
-    middleware = asgi.LongrunMiddleware(django.core.asgi.get_asgi_application(), longrun)
+    django.setup(set_prefix=False)
+    middleware = asgi.LongrunMiddleware(ASGIHandler(), longrun)
     _made.add(middleware)
 
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
@@ -39,7 +40,8 @@ def get_asgi_application(longrun: Longrun) -> App:
 
 def get_wsgi_application(longrun: Longrun) -> WSGIApplication:
     """Django's WSGI application behind longrun."""
-    middleware = wsgi.LongrunMiddleware(django.core.wsgi.get_wsgi_application(), longrun)
+    django.setup(set_prefix=False)
+    middleware = wsgi.LongrunMiddleware(WSGIHandler(), longrun)
     _made.add(middleware)
 
     def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

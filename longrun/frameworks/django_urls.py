@@ -64,8 +64,9 @@ def project_routes() -> list[AppRoute]:
 
 
 def url_tables(resolver: Any = None) -> list[Any]:
+    """Each costs every request a look. The admin has one for each model, and adds to none."""
     entries = (resolver or get_resolver()).url_patterns
-    included = (it for it in entries if isinstance(it, URLResolver))
+    included = (it for it in entries if isinstance(it, URLResolver) and it.app_name != "admin")
     return [entries, *(table for it in included for table in url_tables(it))]
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from longrun.core.errors import ConfigError
 from longrun.engine.engine import Engine
 from longrun.frameworks.detection import framework_of
+from longrun.frameworks.detours import guard_in
 from longrun.frameworks.marked import report_unreached_marks, rules_of
 from longrun.frameworks.station import AppStation, Entrance, seal_for
 from longrun.http.cors import Cors
@@ -18,12 +19,11 @@ from longrun.http.marks import UNREACHED, note_an_app, watch_routes_once_marked
 from longrun.http.pages.urls import plan_of_page
 from longrun.http.request import Site
 from longrun.http.route_check import check_routes
-from longrun.http.router import Plan
 from longrun.http.routes import Route
 from longrun.http.rules import Rules
 from longrun.http.service import Longrun, check_longrun
 from longrun.runtime.base import Runtime
-from longrun.runtime.forks import reset_now_and_after_forks
+from longrun.runtime.forks import ForkSafeLock, reset_now_and_after_forks
 from longrun.runtime.siblings import Siblings
 from longrun.runtime.timers import REAL_TIMERS
 
@@ -61,6 +61,12 @@ class Host:
         self._own_paths = own_paths
         self._rules = longrun._declared
         self.plan = self._rules.router.plan
+        # Adapters compare these for each request, which costs far less than a call.
+        self.route_tables: list[Any] = []
+        self.tables_as_read: list[Any] = []
+        self._learning = ForkSafeLock()
+        if guard := guard_in(app):
+            guard.host = self
         longrun._hosts.add(self)
         note_an_app()
         reset_now_and_after_forks(self)
@@ -117,16 +123,14 @@ class Host:
 
     def watch_routes(self) -> None:
         """From now on, find the marks on routes that are added late."""
-        if self._tables[0]:
-            self.plan = self._plan_by_latest_routes
+        self.tables_as_read, self.route_tables = self._tables
 
-    def _plan_by_latest_routes(self, method: str, path: str) -> Plan | None:
-        tables, as_read = self._tables
-        if tables != as_read:
-            self._learn(framework_of(self._app, self._around))
-            if self._entered_by is not None:
-                self._look_for_jobs(self._entered_by)
-        return self._rules.router.plan(method, path)
+    def learn_late_routes(self) -> None:
+        with self._learning.lock:
+            if self.route_tables != self.tables_as_read:  # Unless another thread has.
+                self._learn(framework_of(self._app, self._around))
+                if self._entered_by is not None:
+                    self._look_for_jobs(self._entered_by)
 
     def _learn(self, framework: Framework) -> None:
         longrun, tables = self._longrun, framework.route_tables()
@@ -141,10 +145,8 @@ class Host:
         self.site = Site(
             self._app, framework.for_jobs(self._app), framework, longrun._proxies, seal
         )
-        self._tables: tuple[list[Any], list[Any]] = (tables, as_read)
-        if self.plan != self._plan_by_latest_routes:  # Other threads may be asking it.
-            self.plan = rules.router.plan
-            watch_routes_once_marked(self)
+        self.plan, self._tables = rules.router.plan, (as_read, tables)
+        watch_routes_once_marked(self)
 
     def start(self) -> None:
         """Begin to serve, if `Longrun.start` has said that this process does."""

@@ -13,8 +13,6 @@ from longrun.http.reply import NO_STORE
 T = TypeVar("T")
 # In a probe's scope: the ASGI app that answers at the inner end of the middleware.
 PROBE = "longrun.probe"
-# In an ordinary request's: what looks at it at both ends, in case the middleware rewrites it.
-WATCH = "longrun.watch"
 
 
 async def answer_of(app: Any, request: Any, own: Mapping[str, Any]) -> TurnedAway:

@@ -15,7 +15,8 @@ from starlette.routing import Host, Match, Mount, Route, Router, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
 from longrun.frameworks import layers
-from longrun.frameworks.probe import PROBE, WATCH, answer_nothing, ask_inside
+from longrun.frameworks.detours import PASSED_AS, RouterGuard
+from longrun.frameworks.probe import PROBE, ask_inside
 from longrun.frameworks.routed import (
     ANYTHING,
     Routed,
@@ -43,13 +44,15 @@ class OuterEnd:
         self.between = between
 
     def __call__(self, scope: Any, receive: Any, send: Any) -> Any:
-        if WATCH in scope:
-            receive = scope[WATCH].begin(scope, receive)
+        if scope["type"] == "http":
+            scope[PASSED_AS] = (scope["method"], scope["path"], scope.get("root_path"))
         return self.entry(scope, receive, send)
 
 
-class InnerEnd:
+class InnerEnd(RouterGuard):
     """And this inside it."""
+
+    cure = "name that middleware in install(app, lr, outside=[...])"
 
     def __init__(self, app: Any) -> None:
         self.app = app
@@ -57,12 +60,17 @@ class InnerEnd:
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if PROBE in scope:
             await scope.pop(PROBE)(scope, receive, send)
-        elif _ENDED_BY in scope:
-            await self.app(scope, receive, _noting_the_end(scope, send))
-        elif WATCH in scope and scope.pop(WATCH).turns_back(scope):
-            await answer_nothing(send)
-        else:
-            await self.app(scope, receive, send)
+            return
+        if PASSED_AS in scope:
+            reached = (scope["method"], scope["path"], scope.get("root_path"))
+            if scope[PASSED_AS] != reached:
+                self.refuse_detour(self._target(*scope[PASSED_AS]), self._target(*reached))
+        if _ENDED_BY in scope:
+            send = _noting_the_end(scope, send)
+        await self.app(scope, receive, send)
+
+    def _target(self, method: str, path: str, mount: str | None) -> tuple[str, str]:
+        return method, self.host.site.framework.path_below(mount, path) if mount else path
 
 
 def _noting_the_end(scope: Any, send: Any) -> Any:

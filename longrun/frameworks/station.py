@@ -71,13 +71,10 @@ class AppStation(Struct, eq=False):
             return None
         plan = host.plan(stored.method, stored.path) or NO_PLAN
         route = plan.route
-        # Several marks share this path, as an admin's actions do, or middleware inside rewrites it.
-        if plan.settle or not route:
+        if plan.settle:  # Several marks share this path, as an admin's actions do.
             route = next((it for it in host.routes if it.name == claim.route), None)
         if not route or route.kind.name != claim.kind or not host.has_handler_for(route):
             return None
-        if plan.route is None:
-            plan = host.plan(route.pattern.method or stored.method, route.pattern.example()) or plan
         front = entrance.front(host.site)
         outside = replace(host.site, app=front, job_app=front, framework=Framework())
 

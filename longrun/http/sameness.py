@@ -45,6 +45,8 @@ def digests_of(request: Request, caller: Caller, route: Route, body: Body) -> tu
     fingerprint = sameness = fingerprint_of(_pack((*head, as_sent)))
     if in_order is not as_sent:
         sameness = fingerprint_of(_pack((*head, in_order)))
+    if sent := request.rewritten_from():  # What was taken out of it may have picked a tenant.
+        sameness = fingerprint_of(_pack((sameness, split_path(sent))))
 
     roles, cookie = roles_of(tuple(headers)), header(b"cookie")
     if cookie:
@@ -53,8 +55,6 @@ def digests_of(request: Request, caller: Caller, route: Route, body: Body) -> tu
     cookies = lasting_cookies(cookie, of_the_caller=True) if cookie and not caller.owner else []
     if names or cookies:
         sameness += fingerprint_of(_pack((names, [*map(header, names)], cookies)))
-    if sent := request.rewritten_from():  # What was taken out of it may have picked a tenant.
-        sameness += fingerprint_of(_pack(split_path(sent)))
     if not caller.owner or not route.join:
         return fingerprint, sameness, ""
 

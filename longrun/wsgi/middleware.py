@@ -58,6 +58,8 @@ class LongrunMiddleware:
         method, path = environ["REQUEST_METHOD"].upper(), environ.get("PATH_INFO") or "/"
         if not path.isascii():
             path = decode_path(path)
+        if host.route_tables != host.tables_as_read:
+            host.learn_late_routes()
         plan = host.plan(method, path)
         if _PAGE_MARK in environ.get("QUERY_STRING", ""):
             query = environ["QUERY_STRING"].encode("latin-1", "replace")

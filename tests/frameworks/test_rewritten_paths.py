@@ -2,18 +2,35 @@
 
 import threading
 from contextvars import ContextVar
+from functools import wraps
 
 import flask
 import pytest
+from django.http import HttpResponse
+from django.urls import path
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from werkzeug.test import Client
 
 import longrun.fastapi
 import longrun.flask
-from longrun import Caller, Kind, Limit, Longrun, as_job, asgi, current_job, limited, step
+from longrun import (
+    Caller,
+    ConfigError,
+    Kind,
+    Limit,
+    Longrun,
+    Route,
+    as_job,
+    asgi,
+    current_job,
+    limited,
+    step,
+)
+from longrun.django import get_asgi_application, get_wsgi_application
 from longrun.testing import crash_at
-from tests.native.calls import SOON, WAIT, seen
+from tests.frameworks.serving import django_site
+from tests.native.calls import SOON, WAIT, longrun_with, seen
 
 TENANT = ContextVar("tenant", default="nobody")
 TENANTS = ("north", "south")
@@ -74,65 +91,115 @@ def export():
     return export
 
 
-def installed(lr, export, *middleware, **options):
+def installed(lr, export, *middleware, outside=(), **options):
     app = FastAPI()
     app.post("/exports")(export)
-    longrun.fastapi.install(app, lr)
+    app.post("/search")(limited("2/hour")(lambda: "found"))
+    app.post("/other")(lambda: "done")
+    longrun.fastapi.install(app, lr, outside=outside)
     for it in middleware:
         app.add_middleware(it, **options)
     return app
 
 
 @pytest.mark.parametrize("style", STYLES)
-def test_inside_install_a_job_is_polled_and_resumed_under_its_prefix(lr, export, style):
-    app = installed(lr, export, AsgiTenants, style=style, is_strict=True)
+def test_inside_install_a_request_is_refused_if_it_would_escape_its_rules(lr, export, style):
+    with TestClient(installed(lr, export, AsgiTenants, style=style)) as client:
+        for sent in ("/north/exports", "/north/search"):
+            with pytest.raises(ConfigError, match=rf"'POST {sent}' into .* outside="):
+                client.post(sent)
+        assert client.post("/north/other").status_code == 200
+    assert not export.tenants
+
+
+def test_inside_install_patterns_may_name_the_path_as_it_is_sent(export, cleanup):
+    routes = [Route("POST /{tenant}/exports"), Route("POST /other")]
+    lr = longrun_with(routes=routes, check_routes=False, secret="a secret that is long enough")
+    cleanup.callback(lr.close)
+    with TestClient(installed(lr, export, AsgiTenants)) as client:
+        assert "X-Job-Id" in client.post("/north/exports").headers
+        with pytest.raises(ConfigError, match="outside="):
+            client.post("/north/other")
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_outside_install_a_job_is_polled_and_resumed_in_its_tenant(lr, export, style):
+    app = installed(lr, export, AsgiTenants, outside=[AsgiTenants], style=style)
     export.gate.clear()
     with TestClient(app) as client, crash_at(lr, "last"):
         first = client.post("/north/exports", headers=SOON | KEYED)
         assert (first.status_code, seen(first)) == (202, (True, 99))
-        assert first.headers["Location"].startswith("/north/jobs/")
-        page = client.get(f"/north/exports?longrun_job={'0' * 32}")
-        assert page.json()["error"] == "job_not_found"
+        assert first.headers["Location"].startswith("/north/") == (style == "mount")
         export.gate.set()
         polled = client.get(first.headers["Location"], headers=WAIT)
         assert polled.json() == {"tenant": "north", "attempt": 2}
-        assert client.post("/south/exports", headers=KEYED).status_code == 409
+        assert client.post("/north/%65xports", headers=KEYED).json() == polled.json()
+        other = client.post("/south/exports", headers=KEYED)
+        assert other.status_code == 409 and "path" in other.json()["message"]
     assert export.tenants == ["north", "north"]
 
 
-def test_inside_install_a_limit_holds_and_the_body_survives(lr, export):
-    app = installed(lr, export, AsgiTenants)
+def test_what_stands_outside_a_rewriter_stays_there_and_runs_once(lr, export):
+    heard = []
+
+    async def override_method(request, call_next):
+        request.scope["method"] = "POST"
+        return await call_next(request)
+
+    app = installed(lr, export, outside=[override_method])
+    app.middleware("http")(override_method)
 
     @app.middleware("http")
     async def audit(request, call_next):
-        await request.body()
+        heard.append(request.method)
         return await call_next(request)
-
-    @app.post("/search")
-    @limited("2/hour")
-    def search(query: dict):
-        return query
 
     with TestClient(app) as client:
-        answers = [client.post(f"{it}/search", json={"a": 1}) for it in ("/north", "", "/south")]
-        assert [it.status_code for it in answers] == [200, 200, 429]
-        assert (answers[0].json(), seen(answers[0])) == ({"a": 1}, (False, 1))
-        assert seen(client.get("/north/nothing")) == (False, 96)
+        assert "X-Job-Id" in client.put("/exports").headers
+    assert heard == ["PUT"]
 
 
-@pytest.mark.parametrize("alias", ["/old/exports", "/download"])
-def test_inside_install_an_alias_is_no_prefix_for_polls(lr, export, alias):
-    app = installed(lr, export)
+def test_outside_must_list_the_apps_own_middleware(lr, export):
+    with pytest.raises(ConfigError, match="must be a list"):
+        installed(lr, export, outside=AsgiTenants)
+    with pytest.raises(ConfigError, match=r"AsgiTenants.*no middleware of this app"):
+        TestClient(installed(lr, export, outside=[AsgiTenants])).post("/other")
 
-    @app.middleware("http")
-    async def follow_alias(request, call_next):
-        if request.scope["path"] == alias:
-            request.scope["path"] = "/exports"
-        return await call_next(request)
 
-    with TestClient(app) as client, crash_at(lr, "last"):
-        url = client.post(alias, headers=SOON).headers["Location"]
-        assert client.get(url, headers=WAIT).json()["attempt"] == 2
+def django_tenants(get_response):
+    def middleware(request):
+        request.path_info = request.path_info.removeprefix("/north")
+        return get_response(request)
+
+    return middleware
+
+
+@pytest.mark.parametrize("interface", ["wsgi", "asgi"])
+def test_djangos_middleware_leads_past_no_mark(interface, cleanup, caplog):
+    lr = longrun_with(routes=[Route("POST /other")])
+    cleanup.callback(lr.close)
+    marked = path("exports", as_job()(lambda request: HttpResponse()))
+    other = path("other", lambda request: HttpResponse())
+    with django_site(marked, other, MIDDLEWARE=[f"{__name__}.django_tenants"]):
+        is_wsgi = interface == "wsgi"
+        client = (
+            Client(get_wsgi_application(lr)) if is_wsgi else TestClient(get_asgi_application(lr))
+        )
+        paths = ("/exports", "/north/exports", "/north/other")
+        assert [client.post(it).status_code for it in paths] == [200, 500, 200]
+    assert "wsgi.py or asgi.py" in caplog.text
+
+
+@pytest.mark.parametrize("wrap", [lambda inner: lambda it: it, wraps])
+def test_a_closure_around_flasks_wsgi_app_leads_past_no_mark(lr, export, wrap, caplog):
+    app = flask.Flask(__name__)
+    app.secret_key = "a secret that is long enough"
+    app.post("/exports")(export)
+    app.wsgi_app = wrap(app.wsgi_app)(wsgi_tenants(app.wsgi_app))
+    longrun.flask.install(app, lr)
+    assert app.test_client().post("/north/exports").status_code == 500
+    assert "call install(app, lr) before" in caplog.text and not export.tenants
+    assert "X-Job-Id" in app.test_client().post("/exports").headers
 
 
 @pytest.mark.parametrize("style", STYLES)
