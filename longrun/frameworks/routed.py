@@ -100,7 +100,7 @@ class Routed(Framework, ABC):
         except Exception:  # A converter may need more of a request.
             return True
         if not (functions := [it for it in parts or () if inspect.isroutine(without_partials(it))]):
-            return any(parts or ()) and await super().takes_preflight_for_work(request)
+            return any(part and not knows_of_options(part) for part in parts or ())
         return functions[0] in self._working_parts and not any(map(knows_of_options, functions))
 
     @cached_property

@@ -22,6 +22,7 @@ _PASSED_ON = (
     b"origin host forwarded x-forwarded-host x-forwarded-proto "
     b"access-control-request-headers access-control-request-private-network"
 ).split()
+_NOT_IN_A_PREFLIGHT = (b"authorization", b"cookie", b"transfer-encoding")
 _CACHE_BYTES, _CACHE_SECONDS = 1 << 20, 10
 _PATIENCE = 5.0
 
@@ -34,6 +35,12 @@ def is_cross_origin(request: Request) -> bool:
     if site := request.header(b"sec-fetch-site"):
         return site != b"same-origin"
     return origin.partition(b"://")[2] != request.header(b"host")
+
+
+def has_more_than_a_preflight(request: Request) -> bool:
+    """A body or a credential, which no browser sends with one."""
+    has_body = request.header(b"content-length") not in (None, b"", b"0")
+    return has_body or any(map(request.header, _NOT_IN_A_PREFLIGHT))
 
 
 class Cors:

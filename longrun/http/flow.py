@@ -19,7 +19,7 @@ from longrun.engine.engine import Engine
 from longrun.engine.run import Run
 from longrun.http.capture import Capture
 from longrun.http.cookies import hand_over
-from longrun.http.cors import Cors, is_cross_origin
+from longrun.http.cors import Cors, has_more_than_a_preflight, is_cross_origin
 from longrun.http.event_ids import place_of
 from longrun.http.following import Follower
 from longrun.http.forms import key_and_digests, may_be_a_form
@@ -94,6 +94,9 @@ class Flow:
         if request.method == "OPTIONS" and request.header(b"access-control-request-method"):
             if plan.is_jobs_api:
                 return (await cors.preflight(request) if is_foreign else None) or Passage([])
+            # A pattern may cover a handler that passes preflights on. A mark names the work.
+            if not plan.has_marks and not has_more_than_a_preflight(request):
+                return Passage([])
             if request.header(b"origin"):
                 if not await request.site.framework.takes_preflight_for_work(request):
                     return Passage([])

@@ -7,7 +7,6 @@ from longrun.core.patterns import ANY_SEGMENT, Pattern
 
 T = TypeVar("T")
 UNUSED_METHOD = "TRACE"
-_NOT_IN_A_PREFLIGHT = (b"authorization", b"cookie", b"transfer-encoding")
 
 
 class AppRoute(NamedTuple):
@@ -119,12 +118,8 @@ class Framework:
         return None
 
     async def takes_preflight_for_work(self, request: Any) -> bool:
-        """Whether it would reach a handler that runs for `OPTIONS` as for any other method.
-
-        Where no handler is known, only what no browser sends with a preflight gives one away.
-        """
-        has_body = request.header(b"content-length") not in (None, b"", b"0")
-        return has_body or any(map(request.header, _NOT_IN_A_PREFLIGHT))
+        """Whether it may reach a handler that runs for `OPTIONS` as for any other method."""
+        return True
 
     def harmless_request(self, path: str, jobs_path: str) -> tuple[str, str] | None:
         """A method and a path near `path` where neither it nor a preflight reaches a handler.

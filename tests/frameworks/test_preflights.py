@@ -129,10 +129,17 @@ def test_a_view_that_answers_preflights_itself_gets_them(on_django, view):
         assert client.options("/exports", headers=PREFLIGHT).status_code == 204
 
 
+def test_under_a_pattern_only_what_no_browser_sends_is_counted(on_django):
+    client = on_django(lambda request: HttpResponse())
+    assert "X-RateLimit-Limit" not in client.options("/exports", headers=PREFLIGHT).headers
+    for more in ({"headers": PREFLIGHT | TOKEN}, {"headers": PREFLIGHT, "data": "work"}):
+        assert "X-RateLimit-Limit" in client.options("/exports", **more).headers
+
+
 def test_a_handler_of_options_alone_gets_them(cleanup):
     app = FastAPI()
     app.post("/exports")(lambda: "done")
-    app.options("/{rest:path}")(lambda: "allowed")
+    app.options("/{rest:path}")(limited("1/hour")(lambda: "allowed"))
     lr = longrun_for(identify=bearer_token({}), routes=[Route("/exports")])
     cleanup.callback(lr.close)
     longrun.fastapi.install(app, lr)
