@@ -7,7 +7,13 @@ from typing import Annotated
 import typer
 
 from longrun import AsyncJobs, Jobs
-from longrun.cli.store_options import NamespaceOption, StoreOption, check_namespace, existing_store
+from longrun.cli.store_options import (
+    NamespaceOption,
+    StoreOption,
+    check_namespace,
+    existing_store,
+    public_name,
+)
 
 
 def dashboard(
@@ -24,7 +30,8 @@ def dashboard(
     found, secret = existing_store(store), secrets.token_urlsafe(24)
     with closing(Jobs(found, namespace=namespace)) as service:
         check_namespace(service, namespace)  # Which also finds a store that is away.
-    server = Server(create_app(AsyncJobs(found, namespace=namespace), secret), port)
+    name = f"{namespace} in {public_name(store or '')}"
+    server = Server(create_app(AsyncJobs(found, namespace=namespace), secret, name), port)
     print(f"The dashboard is at {server.url}/{secret}/")
     print("Whoever has this link can see and end every job. Ctrl-C stops it.", flush=True)
     with suppress(KeyboardInterrupt):

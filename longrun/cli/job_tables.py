@@ -5,62 +5,63 @@ from datetime import UTC, datetime
 
 from rich.cells import cell_len
 
-from longrun import JobAttempt, JobRecord, JobStep, JobSummary
+from longrun import JobAttempt, JobRecord, JobStep, JobSummary, Status
 from longrun.cli.terminal import printable
 
 _WIDEST_PADDED = 48  # One long value must not widen every row.
 
 
-def print_list(jobs: Sequence[JobSummary]) -> None:
-    if jobs:
-        _print_table([_cells(jobs[0]), *(_cells(job).values() for job in jobs)])
-    else:
-        print("No jobs.")
+def list_as_text(jobs: Sequence[JobSummary]) -> str:
+    rows = [_cells(job) for job in jobs]
+    return _table([rows[0], *(it.values() for it in rows)]) if rows else "No jobs."
 
 
-def print_record(job: JobRecord) -> None:
+def record_as_text(job: JobRecord) -> str:
     cells = _cells(job) | {
-        "outcome": "abandoned" if job.abandoned else job.outcome,
         "user": job.user,
         "key": job.key,
-        "worker": job.worker,
-        "phase": job.phase,
+        "phase": job.phase != job.status and job.phase,
         "label": job.progress and job.progress.label,
-        "error": job.error,
+        "error after its answer" if job.status is Status.COMPLETED else "error": job.error,
     }
-    _print_table([item for item in cells.items() if item[1]])
+    parts = [_table(item for item in cells.items() if item[1])]
     heads = ["started at", "ran for", "outcome"]
     if job.attempt > 1:
-        print()
         rows = [[it.number, it.worker or "", *_span(job, it)] for it in job.attempts]
-        _print_table([["attempt", "worker", *heads], *rows])
+        parts.append(_table([["attempt", "worker", *heads], *rows]))
     if job.steps:
-        print()
         rows = [[it.name, it.attempt, *_span(job, it)] for it in job.steps]
-        _print_table([["step", "attempt", *heads], *rows])
+        parts.append(_table([["step", "attempt", *heads], *rows]))
         if job.step_count > len(rows):
-            print(f"These are the first and the last of {job.step_count:,} steps.")
-    if job.traceback:
-        print()
-        for line in job.traceback.rstrip("\n").split(
-            "\n"
-        ):  # Set off, so that none passes for ours.
-            print(f"| {printable(line)}")
+            parts.append(f"These are the first and the last of {job.step_count:,} steps.")
+    if job.traceback:  # Set off, so that no line of it passes for ours.
+        lines = job.traceback.rstrip("\n").split("\n")
+        parts.append("\n".join(f"| {printable(line)}" for line in lines))
+    return "\n\n".join(parts)
 
 
 def _cells(job: JobSummary) -> dict[str, object]:
     at = job.progress
     counts = [f"{it:,}" for it in (at.done, at.total) if it is not None] if at else []
+    status, outcome = str(job.status), "abandoned" if job.abandoned else str(job.outcome)
     return {
         "job": job.id,
         "account": job.account,
         "kind": job.kind,
-        "status": job.status,
+        "status": status if outcome == status else f"{status} ({outcome})",
         "progress": "/".join(counts),
         "started (UTC)": f"{datetime.fromtimestamp(job.started_at, UTC):%m-%d %H:%M:%S}",
-        "ran for": f"{job.elapsed:.1f} s",
+        "ran for": _duration(job.elapsed),
+        "worker": job.worker or "",
         "request": f"{job.method} {job.path}" if job.method else "",
     }
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
 def _span(job: JobRecord, it: JobAttempt | JobStep) -> list[str]:
@@ -68,10 +69,16 @@ def _span(job: JobRecord, it: JobAttempt | JobStep) -> list[str]:
     return [f"+{max(0.0, it.started_at - job.started_at):.3f} s", took, it.outcome]
 
 
-def _print_table(rows: Iterable[Iterable[object]]) -> None:
+def _table(rows: Iterable[Iterable[object]]) -> str:
     """rich's `Table` takes half a second for a thousand rows."""
     texts = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [min(_WIDEST_PADDED, max(map(cell_len, it))) for it in zip(*texts, strict=True)]
-    for row in texts:
+    widths = [
+        max((it for it in map(cell_len, column) if it <= _WIDEST_PADDED), default=0)
+        for column in zip(*texts, strict=True)
+    ]
+
+    def line(row: list[str]) -> str:
         cells = (it + " " * (width - cell_len(it)) for it, width in zip(row, widths, strict=True))
-        print("  ".join(cells).rstrip())
+        return "  ".join(cells).rstrip()
+
+    return "\n".join(map(line, texts))

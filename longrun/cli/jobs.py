@@ -1,21 +1,19 @@
 """`longrun jobs`: look into a store, beside the service that uses it."""
 
 import json
-import re
 from contextlib import closing
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from longrun import ConfigError, JobNotFound, JobRecord, Jobs, Status
-from longrun.cli.job_tables import print_list, print_record
+from longrun import ConfigError, JobNotCancellable, JobNotFound, JobRecord, Jobs, Status
+from longrun.cli.job_input import seconds_of, whole_id
+from longrun.cli.job_tables import list_as_text, record_as_text
 from longrun.cli.store_options import NamespaceOption, StoreOption, check_namespace, existing_store
 from longrun.cli.terminal import complain
 
 _CANCEL_WAIT = 5
-_AGE = re.compile(r"\s*([0-9]+(?:\.[0-9]+)?)\s*(s|m|h|d|)\s*").fullmatch
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Action(StrEnum):
@@ -27,7 +25,9 @@ class Action(StrEnum):
 
 def jobs(
     action: Annotated[Action, typer.Argument(case_sensitive=False)] = Action.LIST,
-    job_id: Annotated[str | None, typer.Argument(help="The job's id or URL.")] = None,
+    job_id: Annotated[
+        str | None, typer.Argument(help="The job's id, its start, or its URL.")
+    ] = None,
     store: StoreOption = None,
     account: Annotated[str | None, typer.Option(help="Look at this account alone.")] = None,
     kind: Annotated[str | None, typer.Option(help="List only this kind.")] = None,
@@ -48,52 +48,46 @@ def jobs(
         raise ConfigError(
             "write longrun jobs list, or longrun jobs show ID, cancel ID or abandon ID"
         )
-    if job_id is not None and (kind or key or newer_than or older_than):
-        raise ConfigError("--kind, --key, --newer-than and --older-than are for the list alone")
-    newer, older = _seconds("--newer-than", newer_than), _seconds("--older-than", older_than)
+    if job_id is not None and (kind or status or key or newer_than or older_than):
+        raise ConfigError("of the filters, all but --account are for the list alone")
+    account = account or None
+    newer, older = seconds_of("--newer-than", newer_than), seconds_of("--older-than", older_than)
     with closing(Jobs(existing_store(store), namespace=namespace)) as service:
-        if job_id is None:
-            found = service.search(
-                account=account or None, kind=kind, status=status, key=key, newer_than=newer,
-                older_than=older, limit=limit + 1 if limit else None,
-            )  # fmt: skip
-            if not found:
+        if job_id is not None:
+            try:
+                job = _act(service, action, whole_id(service, job_id, account), account)
+            except JobNotFound:
                 check_namespace(service, namespace)
-            if 0 < limit < len(found):
-                del found[limit:]
-                complain(f"these are the newest {limit}: raise --limit, or make it 0 for all")
-            if as_json:
-                print(json.dumps([job.as_dict() for job in found], indent=2))
-            else:
-                print_list(found)
+                raise
+            print(json.dumps(job.as_dict(), indent=2) if as_json else record_as_text(job))
             return
-        try:
-            job = _act(service, action, job_id.strip().rstrip("/").rpartition("/")[2], account)
-        except JobNotFound:
+        found = service.search(
+            account=account, kind=kind, status=status, key=key, newer_than=newer,
+            older_than=older, limit=limit + 1 if limit else None,
+        )  # fmt: skip
+        if not found:
             check_namespace(service, namespace)
-            raise
-    if as_json:
-        print(json.dumps(job.as_dict(), indent=2))
-    else:
-        print_record(job)
+    shown = found[: limit or None]
+    text = json.dumps([it.as_dict() for it in shown], indent=2) if as_json else list_as_text(shown)
+    print(text, flush=True)  # Ahead of the remarks, which would otherwise scroll away.
+    if len(shown) < len(found):
+        complain(f"these are the newest {limit}: raise --limit, or make it 0 for all")
+    elif not found and (account or kind or key) and not as_json:
+        complain("an account, kind or key must match exactly, in letter case too")
 
 
 def _act(service: Jobs, action: Action, job_id: str, account: str | None) -> JobRecord:
-    if action is Action.ABANDON:
-        job = service.abandon(job_id, account=account or None)
-        if not job.abandoned:
-            complain("the job had already ended, and is left as it was")
+    job = service.inspect(job_id, account=account)
+    if action is Action.SHOW:
         return job
-    job = service.inspect(job_id, account=account or None)
-    if action is Action.CANCEL:
-        service.cancel(job.id, account=job.account, wait=_CANCEL_WAIT)
-        job = service.inspect(job.id, account=job.account)
-    return job
-
-
-def _seconds(option: str, age: str | None) -> float | None:
-    if age is None:
-        return None
-    if (match := _AGE(age.lower())) is None or not float(match[1]):
-        raise ConfigError(f"{option} takes an age such as 90s, 15m, 2h or 1d, not {age!r}")
-    return float(match[1]) * _SECONDS[match[2]]
+    instead = f"to end it anyway, write longrun jobs abandon {job.id}"
+    if job.status is not Status.RUNNING:
+        complain("the job had already ended")
+    elif action is Action.CANCEL:
+        if not job.cancellable:
+            raise JobNotCancellable(f"the kind {job.kind!r} is not cancellable: {instead}")
+        if service.cancel(job.id, account=job.account, wait=_CANCEL_WAIT).status is Status.RUNNING:
+            complain(f"the job was asked to stop, but still runs: {instead}")
+    # Abandoning it again frees any slot that a first try left.
+    finish = service.abandon if action is Action.ABANDON else service.inspect
+    return finish(job.id, account=job.account)

@@ -1,7 +1,7 @@
 """How the commands that look into a store are told which."""
 
 from typing import Annotated
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import typer
 
@@ -25,6 +25,14 @@ def existing_store(url: str | None) -> Store:
             "only its own process can see a memory store: name a SQLite, PostgreSQL or Redis one"
         )
     return store
+
+
+def public_name(url: str) -> str:
+    """Enough of a store's URL to tell it from another, and no password."""
+    parts = urlsplit(url)
+    if url.count("@") > parts.netloc.count("@"):  # A password may reach past the host's place.
+        return parts.scheme
+    return f"{parts.scheme} {parts.netloc.rpartition('@')[2]}{parts.path}".strip()
 
 
 def check_namespace(service: Jobs, namespace: str) -> None:

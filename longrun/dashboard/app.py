@@ -25,15 +25,26 @@ from longrun import (
 )
 from longrun.dashboard.guard import Guard
 
-_LISTED = 200
+_LISTED, _LISTED_FAILURES = 200, 25  # Each failure's error takes a read of its own.
 _COUNTED, _LONGEST_RUNNING = 2000, 10
 _PLOTTED = 500
 _FAILURES = 6
+_CANCEL_WAIT = 2
 _STATUS_OF_ERROR = {JobNotFound: 404, JobNotCancellable: 409, StoreUnavailable: 503}
 
 
-def create_app(jobs: AsyncJobs, secret: str) -> ASGIApp:
-    """The dashboard, at "/<secret>/". It closes `jobs` at its end."""
+def create_app(jobs: AsyncJobs, secret: str, name: str = "") -> ASGIApp:
+    """The dashboard of the store called `name`, at "/<secret>/". It closes `jobs` at its end."""
+
+    async def with_errors(failed: list[JobSummary]) -> list[dict[str, Any]]:
+        found = []
+        for job in failed:
+            with suppress(JobNotFound):
+                found.append(JobSummary.as_dict(await jobs.inspect(job.id, account=job.account)))
+        return found
+
+    async def about(request: Request) -> Response:
+        return _json({"name": name})
 
     async def overview(request: Request) -> Response:
         running = await jobs.search(status=Status.RUNNING, limit=_COUNTED)
@@ -42,11 +53,8 @@ def create_app(jobs: AsyncJobs, secret: str) -> ASGIApp:
         for status in (Status.COMPLETED, Status.CANCELLED):
             ended += await jobs.search(status=status, limit=_PLOTTED)
         ended = sorted(ended, key=lambda job: -job.started_at)[:_PLOTTED]
-        failures = []
-        for job in sorted(failed, key=lambda job: -job.started_at - job.elapsed)[:_FAILURES]:
-            with suppress(JobNotFound):
-                record = await jobs.inspect(job.id, account=job.account)
-                failures.append(JobSummary.as_dict(record))
+        failed.sort(key=lambda job: -job.started_at - job.elapsed)
+        failures = await with_errors(failed[:_FAILURES])
         points = [[job.id, job.kind, job.status, job.elapsed * 1000] for job in ended]
         since = ended[-1].as_dict()["startedAt"] if ended else None
         fields = {"failures": failures, "ended": points, "since": since, "running": len(running)}
@@ -55,22 +63,25 @@ def create_app(jobs: AsyncJobs, secret: str) -> ASGIApp:
 
     async def listed(request: Request) -> Response:
         names = ("account", "kind", "status", "key")
-        filters: Any = {name: request.query_params.get(name) or None for name in names}
+        filters: Any = {it: request.query_params.get(it) or None for it in names}
         if before := request.query_params.get("before"):
             try:
                 filters["older_than"] = max(time.time() - float(before), 1e-6)
             except ValueError:
                 return _json({"message": "before must be a time in epoch seconds"}, 400)
-        found = await jobs.search(limit=_LISTED + 1, **filters)
-        older = found[_LISTED - 1].started_at if len(found) > _LISTED else None
-        return _json({"jobs": [job.as_dict() for job in found[:_LISTED]], "before": older})
+        are_failures = filters["status"] == Status.FAILED
+        most = _LISTED_FAILURES if are_failures else _LISTED
+        found = await jobs.search(limit=most + 1, **filters)
+        page, older = found[:most], found[most - 1].started_at if len(found) > most else None
+        rows = await with_errors(page) if are_failures else [job.as_dict() for job in page]
+        return _json({"jobs": rows, "before": older})
 
     async def show(request: Request) -> Response:
         return _json((await jobs.inspect(request.path_params["id"])).as_dict())
 
     async def cancel(request: Request) -> Response:
         job = await jobs.inspect(request.path_params["id"])
-        await jobs.cancel(job.id, account=job.account)
+        await jobs.cancel(job.id, account=job.account, wait=_CANCEL_WAIT)
         return await show(request)
 
     async def abandon(request: Request) -> Response:
@@ -82,6 +93,7 @@ def create_app(jobs: AsyncJobs, secret: str) -> ASGIApp:
         await jobs.aclose()
 
     routes = [
+        Route("/api/about", about),
         Route("/api/overview", overview),
         Route("/api/jobs", listed),
         Route("/api/jobs/{id}", show),

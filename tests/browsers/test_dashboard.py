@@ -55,10 +55,35 @@ def test_a_failure_leads_to_its_steps_and_traceback_and_all_stays_text(site, pag
     expect(page.locator("pre")).to_contain_text(f"ValueError: {MARKUP}")
     expect(page.locator("main img, main script, main b")).to_have_count(0)
 
-    for text, shown in [("<b>order</b>", "1 job"), (job.id, "Traceback"), ("other", "No job")]:
+    url = f"https://app.test/jobs/{job.id}/?a=1"
+    for text, shown in [("<b>order</b>", "1 job"), (url, "Traceback"), ("other", "No job")]:
         page.get_by_role("searchbox").fill(text)
         page.keyboard.press("Enter")
         expect(page.locator("main")).to_contain_text(shown)
+
+
+def test_a_phone_shows_each_error_and_folds_the_frames_of_libraries(site, page):
+    def refuse(request):
+        raise ValueError("\x1b[2J\u202eno")
+
+    def fetch():
+        httpx2.Client(transport=httpx2.MockTransport(refuse)).get("http://app.test")
+
+    site.jobs.run(Kind("fetch"), fetch)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"{site.link}#/jobs?status=failed&kind=fetch")
+    expect(page.locator("#store")).to_contain_text("jobs.db")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    expect(page.locator("td.error")).to_have_text(r"ValueError: \u001b[2J\u202eno")
+    expect(page.locator("td.error")).to_be_in_viewport(ratio=1)
+
+    page.get_by_role("link", name="fetch", exact=True).click()
+    trace = page.locator("pre")
+    expect(trace).to_contain_text("in refuse", use_inner_text=True)
+    assert "_client.py" not in trace.inner_text()
+    page.locator("summary").last.click()
+    trace.element_handle().wait_for_element_state("hidden")  # A refresh has replaced it.
+    assert "_client.py" in trace.inner_text()
 
 
 def test_progress_is_live_and_jobs_are_cancelled_and_abandoned(site, page):
@@ -76,6 +101,12 @@ def test_progress_is_live_and_jobs_are_cancelled_and_abandoned(site, page):
     page.get_by_role("link", name="export").click()
     page.get_by_role("button", name="Cancel").click()
     assert site.jobs.get(cancelled.id, wait=15).status == "cancelled"
+
+    deaf = site.jobs.run(CANCELLABLE, gate.wait, 60, wait=0)
+    page.goto(f"{site.link}#/jobs/{deaf.id}")
+    expect(page.locator(".title")).to_contain_text(deaf.id)
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_role("alert")).to_contain_text("Abandon ends it")
 
     hung = site.jobs.run(Kind("hung"), gate.wait, 60, wait=0)
     page.goto(f"{site.link}#/jobs/{hung.id}")

@@ -1,10 +1,14 @@
 import json
 import subprocess
+import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
-from longrun import Jobs, Kind, progress
+from longrun import ConfigError, Jobs, Kind, progress
+from longrun.cli.job_input import whole_id
+from longrun.cli.store_options import public_name
 from longrun.testing import VirtualClock
 from tests.cli.conftest import LONGRUN, one_line
 from tests.support.processes import free_port
@@ -52,7 +56,11 @@ def test_a_list_is_filtered_and_a_record_stays_text(longrun, sqlite_url):
         new = jobs.run(Kind("export"), dict)
     for only in ("--kind report", "--older-than 5m", "--key order-1", "--status failed"):
         assert listed(*only.split()) == ([old.id], "")
-    assert listed("--newer-than", "0.1H") == ([new.id], "")
+    for age in ("0.1H", " 9 Min ", "8m 90s", "9 minutes ago"):
+        assert listed("--newer-than", age) == ([new.id], "")
+    assert listed("--newer-than", "9m90s") == ([new.id, old.id], "")
+    assert b"failed (crashed)" in longrun("jobs", "--store", sqlite_url).out
+    assert "letter case" in longrun("jobs", "--store", sqlite_url, "--kind", "Report").err
     assert listed("--limit", "0") == listed("--limit", "2") == ([new.id, old.id], "")
     assert "raise --limit" in listed("--limit", "1")[1]
 
@@ -65,7 +73,50 @@ def test_a_job_that_may_not_be_cancelled_says_so(longrun, sqlite_url, tmp_path):
     with Jobs(sqlite_url, drain=0) as jobs:
         job = jobs.run(Kind("export"), until_cancelled, wait=0)
         result = longrun("jobs", "cancel", job.id, "--store", tmp_path / "longrun.db")
-    assert "cancel" in one_line(result)
+    assert f"abandon {job.id}" in one_line(result)
+
+
+def test_a_cancel_says_if_the_job_runs_on_or_had_ended(longrun, sqlite_url, monkeypatch):
+    monkeypatch.setattr("longrun.cli.jobs._CANCEL_WAIT", 0)
+    gate = threading.Event()
+    with Jobs(sqlite_url) as jobs:
+        hung = jobs.run(Kind("export", cancellable=True), gate.wait, 60, wait=0)
+        ended = jobs.run(Kind("report"), dict)
+        said = [longrun("jobs", "cancel", it.id, "--store", sqlite_url).err for it in (hung, ended)]
+        gate.set()
+    assert "still runs" in said[0] and "already ended" in said[1]
+
+
+def test_a_job_is_named_by_any_url_or_the_start_of_its_id(longrun, sqlite_url):
+    with Jobs(sqlite_url) as jobs:
+        job = jobs.run(Kind("report"), dict).id
+
+    def show(typed):
+        return longrun("jobs", "show", typed, "--store", sqlite_url, "--json")
+
+    urls = [f"https://app.test/{'0' * 32}/jobs/{job}/?a=1", f"/export?longrun_job={job}&a=1"]
+    for typed in [f" {job[:6].upper()} ", f"http://localhost/secret/#/jobs/{job}", *urls]:
+        assert json.loads(show(typed).out)["jobId"] == job
+    assert "--key" in one_line(show(job[:5]))
+    assert "whole id" in one_line(show(job[1:]))
+
+
+def test_the_start_of_two_ids_names_neither():
+    twins = [SimpleNamespace(id="abcdef".ljust(32, it)) for it in "01"]
+    with pytest.raises(ConfigError, match="several"):
+        whole_id(SimpleNamespace(search=lambda **filters: twins), "abcdef", None)
+
+
+@pytest.mark.parametrize(
+    "url, name",
+    [
+        ("rediss://:hunter2@cache:6380/1?password=hunter2", "rediss cache:6380/1"),
+        ("postgresql://ann:hunter2#@db/app", "postgresql"),
+        ("data/jobs.db", "data/jobs.db"),
+    ],
+)
+def test_a_stores_name_has_no_password(url, name):
+    assert public_name(url) == name
 
 
 @pytest.mark.parametrize(
@@ -81,6 +132,8 @@ def test_a_job_that_may_not_be_cancelled_says_so(longrun, sqlite_url, tmp_path):
         ("abandon --store typo.db", "abandon ID"),
         ("abandon 7 --kind export --store typo.db", "list alone"),
         ("--newer-than yesterday --store typo.db", "such as 90s"),
+        *((f"--older-than {it} --store typo.db", "such as") for it in ("15", "1h30", "2months")),
+        ("abandon 7 --status failed --store typo.db", "list alone"),
     ],
 )
 def test_a_mistake_gets_one_line_and_creates_nothing(longrun, tmp_path, monkeypatch, args, cause):

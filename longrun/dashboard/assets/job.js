@@ -9,6 +9,8 @@ const TONES = {
 };
 const SPACINGS = [1, 2, 5, 10, 20, 50, 100, 200, 500]
   .concat([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 10_800, 21_600].map((it) => it * 1000));
+// Two frames or more of installed packages. The frame that raised is never among them.
+const LIBRARY_FRAMES = /((?:^ {2}File ".*(?:site|dist)-packages.*\n(?: {4}.*\n)*){2,})(?= {2}File ")/m;
 
 export function job(job, act) {
   const facts = {
@@ -31,12 +33,18 @@ export function job(job, act) {
     h(".title", h("h1.cut", job.kind), badge(job), h("span.code.muted", job.jobId), actions),
     job.error && h(`p.notice.${job.status === "failed" || job.traceback ? "failed" : "cancelled"}`,
       job.status === "completed" && "After its answer: ", job.error),
+    job.status === "expired" && h("p.notice.expired", "Its request, steps and traceback went with its answer."),
     h("section.card",
       h("dl", Object.entries(facts).map(([name, value]) => h("", h("dt", name), h("dd", value || "–")))),
       (job.progress || job.status === "running") && h(".foot", progress(job))),
     card("Timeline", stepsInWords(job), timeline(job)),
-    job.traceback && card("Traceback", null, h("pre", { tabIndex: 0 }, job.traceback)),
+    job.traceback && card("Traceback", null, h("pre", { tabIndex: 0 }, folded(job.traceback))),
   ];
+}
+
+function folded(traceback) {
+  return traceback.split(LIBRARY_FRAMES).map((text, at) =>
+    at % 2 ? h("details.muted", h("summary", `${text.match(/^ {2}File /gm).length} frames in libraries`), text) : text);
 }
 
 function stepsInWords({ steps, stepCount }) {

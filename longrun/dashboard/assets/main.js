@@ -5,6 +5,7 @@ import { list, overview } from "./overview.js";
 import { empty, listOf, pageOf } from "./parts.js";
 
 const REFRESH_AFTER_MS = 1500;
+const FOCUSABLE = "a, button, pre, summary";
 const [main, form, dialog, live, problem] = ["main", "form", "dialog", "#live", "#problem"]
   .map((it) => document.querySelector(it));
 let timer, latest = 0, isPressed = false;
@@ -48,14 +49,16 @@ async function refresh({ isAsked = false } = {}) {
   timer = setTimeout(refresh, REFRESH_AFTER_MS);
 }
 
-/** Replace what has changed, and leave the keyboard's focus and any scrolling where they were. */
+/** Replace the view, and leave the keyboard's focus, any scrolling and what is unfolded as they were. */
 function show(parts) {
   const all = (selector) => [...main.querySelectorAll(selector)];
-  const focused = all("a, button, pre").indexOf(document.activeElement);
+  const focused = all(FOCUSABLE).indexOf(document.activeElement);
   const scrolled = all(".scrolls, pre").map((it) => it.scrollLeft);
+  const unfolded = all("details").map((it) => it.open);
   main.replaceChildren(...parts.filter(Boolean));
+  all("details").forEach((it, at) => (it.open = unfolded[at]));
   all(".scrolls, pre").forEach((it, at) => (it.scrollLeft = scrolled[at] ?? 0));
-  all("a, button, pre")[focused]?.focus({ preventScroll: true });
+  all(FOCUSABLE)[focused]?.focus({ preventScroll: true });
 }
 
 function isConfirmed() {
@@ -66,7 +69,8 @@ function isConfirmed() {
 
 async function act(id, action) {
   if (action === "abandon" && !(await isConfirmed())) return;
-  await ask(`jobs/${id}/${action}`, "POST").then(() => tell(""), (error) => tell(error.message));
+  const remark = ({ status }) => (status === "running" ? "It was asked to stop, but had not within 2 s. Abandon ends it anyway." : "");
+  tell(await ask(`jobs/${id}/${action}`, "POST").then(remark, (error) => error.message));
   refresh({ isAsked: true });
 }
 
@@ -74,6 +78,7 @@ function navigate() {
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === (location.hash.replace(/\?$/, "") || "#/") ? "page" : null;
   }
+  for (const fold of main.querySelectorAll("details")) fold.open = false;
   main.contains(document.activeElement) && document.activeElement.blur();
   scrollTo(0, 0);
   tell("");
@@ -84,7 +89,7 @@ form.onsubmit = async (event) => {
   event.preventDefault();
   const by = form.elements.by.value, text = form.elements.text.value.trim();
   // A key may look just like an id.
-  const id = by === "key" && text.match(/(?:^|\/)([0-9a-f]{32})$/i)?.[1];
+  const id = by === "key" && text.match(/^(?:.*[/=])?([0-9a-f]{32})(?:$|[/?&#])/i)?.[1];
   const isJob = id && (await ask(`jobs/${id}`).catch(() => null));
   location.hash = isJob ? pageOf(id) : listOf(text ? { [by]: text } : {});
 };
@@ -94,3 +99,5 @@ for (const name of ["pointerdown", "pointerup", "pointercancel", "contextmenu"])
 }
 addEventListener("hashchange", navigate);
 navigate();
+const { name } = await ask("about");
+document.title = document.querySelector("#store").textContent = name || "longrun";

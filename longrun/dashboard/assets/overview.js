@@ -76,13 +76,13 @@ export function list({ jobs, before }, filters) {
   const chips = [...filters].filter(([name]) => name !== "status").map(([name, value]) =>
     h("a.chip", { href: listOf([...filters].filter(([it]) => it !== name)), title: "Remove this filter" },
       h("span.muted", name), h("span.cut", name === "before" ? new Date(value * 1000).toLocaleString() : value), "×"));
-  const third = jobs.some((it) => it.status === "running") ? "Progress" : "Worker";
+  const detail = status === "failed" ? "Error" : jobs.some((it) => it.status === "running") ? "Progress" : "Worker";
   return [
     h(".title", h("h1", status ? `${status[0].toUpperCase()}${status.slice(1)} jobs` : "All jobs"), chips),
     card(before ? `The newest ${jobs.length}` : `${jobs.length} ${jobs.length === 1 ? "job" : "jobs"}`,
       before && h("a", { href: listOf({ ...Object.fromEntries(filters), before }) }, "Older jobs"),
       jobs.length
-        ? table(jobs, "Job", "Account", "Outcome", third, "Started", "Run time")
-        : empty("No job matches.")),
+        ? table(jobs, "Job", "Account", "Outcome", detail, "Started", "Run time")
+        : empty("No job matches. Letter case counts, and a job is listed only until its answer expires.")),
   ];
 }

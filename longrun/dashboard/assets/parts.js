@@ -1,5 +1,9 @@
 // What the views are made of. Text only ever becomes a text node, so none can be markup.
 
+// Control characters but for tabs and line ends, and the marks that reorder text.
+const UNSAFE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+const spelledOut = (text) => text.replace(UNSAFE, (it) => `\\u${it.charCodeAt().toString(16).padStart(4, "0")}`);
+
 /** An element, as `h("a.link", {href}, ...children)`. Styles go through the CSSOM, as the CSP asks. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
@@ -10,7 +14,8 @@ export function h(selector, ...children) {
     Object.assign(element, properties);
     Object.assign(element.style, style);
   }
-  element.append(...children.flat(Infinity).filter((it) => it || it === 0));
+  const shown = children.flat(Infinity).filter((it) => it || it === 0);
+  element.append(...shown.map((it) => (typeof it === "string" ? spelledOut(it) : it)));
   return element;
 }
 
@@ -66,7 +71,7 @@ const COLUMNS = {
     h(".code.muted.cut", request(job) || job.jobId),
   ],
   Account: (job) => [
-    h("a.cut", { href: listOf({ account: job.account }) }, job.account),
+    h("a.cut", { href: listOf({ account: job.account }), title: job.account }, job.account),
     h(".muted.cut", job.user),
   ],
   Outcome: badge,
