@@ -1,5 +1,8 @@
 """The stand-in for a server that a job's app talks to."""
 
+# Or each job would work out the annotations of the functions that are made for it.
+from __future__ import annotations
+
 import io
 from collections.abc import Callable
 from typing import Any
