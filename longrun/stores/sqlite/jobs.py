@@ -63,8 +63,10 @@ class SQLiteJobs(JobRows):
             self.sweeper.schedule()
         owner = self._prefix + claim.account
         names = {"id": claim.id, "key": claim.key, "twin": claim.twin, "by": claim.owner}
+        names |= {"owner": owner, "kind": claim.kind}
+        may_repeat = bool(claim.key or claim.twin)  # Any other finds itself, if it was sent twice.
         while True:
-            for job in await self._select(_EARLIER, True, owner=owner, kind=claim.kind, **names):
+            for job in await self._select(_EARLIER, True, **names) if may_repeat else ():
                 if job.claim.id == claim.id and job.state is RUNNING and job.attempt == attempt:
                     return STARTED
                 return await self._use(job) if claim.repeats(job.claim) else self._show(job)
@@ -74,6 +76,7 @@ class SQLiteJobs(JobRows):
             [(reply,)] = await Write("claims", [row], must_last)
             if reply != "found":
                 return Admission(reply)
+            may_repeat = True
 
     @step
     async def withdraw(self, claim: Claim) -> None:
