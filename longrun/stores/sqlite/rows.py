@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from longrun.core.claim import Claim, is_within_fair_share
 from longrun.core.job_state import EXPIRED, FORGOTTEN, RUNNING, State
 from longrun.core.stored_job import Snapshot, StoredJob
-from longrun.runtime.timers import real_monotonic
 from longrun.stores.answers import unpack_answer
 from longrun.stores.protocol import Terms
 from longrun.stores.sqlite.connection import CannotWrite, Locked
@@ -29,7 +28,6 @@ _HELD = """WITH RECURSIVE sample (position, stride) AS (
     FROM sample CROSS JOIN jobs USING (position) WHERE owner = :owner"""
 _REUSABLE = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
 _LARGEST_LOG = 16 << 20
-_TRUST_PLENTY_FOR = 0.05  # Each look at the disk gives up the GIL twice.
 
 
 class Job(StoredJob, eq=False, gc=False):
@@ -43,7 +41,6 @@ class JobRows:
         self.db = db
         self._terms = terms
         self._prefix = f"{terms.namespace}\n"
-        self._has_plenty_until = 0.0
 
     async def _select(self, clauses: str, with_answer: bool = False, **values: object) -> list[Job]:
         """The jobs that are still remembered, as time has left them."""
@@ -91,12 +88,9 @@ class JobRows:
 
     def _has_room(self, owner: str | None = None, size: int = 0) -> bool:
         """Whether `size` more bytes fit, and `owner` is within its fair share."""
-        if not size and real_monotonic() < self._has_plenty_until:
-            return True
         try:
             free = shutil.disk_usage(self.db.path).free - size
             if free > self.db.path.stat().st_size + _LARGEST_LOG:  # More than all accounts hold.
-                self._has_plenty_until = real_monotonic() + _TRUST_PLENTY_FOR
                 return True
         except FileNotFoundError:  # Just deleted, which the next batch will see.
             return True
