@@ -243,5 +243,4 @@ def test_a_job_whose_answer_outgrows_the_server_ends_as_too_large(tmp_path):
     with RedisServer(tmp_path, "--maxmemory", "20mb") as server, Jobs(server.url) as jobs:
         job = jobs.run(REPORT, bytes, 24 << 20)
         assert jobs.get(job.id).outcome == "too_large"
-        [pieces] = server.admin("KEYS", "*chunks*")
-        assert server.admin("HLEN", pieces) == 1  # Its origin.
+        assert not server.admin("KEYS", "*chunks*")

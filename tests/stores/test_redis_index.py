@@ -1,5 +1,7 @@
 """The index over all accounts, which is written behind the jobs' backs."""
 
+import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -9,6 +11,7 @@ from longrun import Jobs, Kind
 from longrun.core.account_lru import Allowance
 from longrun.stores import Query, open_store
 from longrun.testing.conformance.driver import KEEP, REMEMBER, Driver, new_claim
+from tests.processes.redis_proxy import RedisProxy
 from tests.support.processes import eventually
 from tests.support.redis_failover import SentinelGroup
 
@@ -47,16 +50,33 @@ def test_it_keeps_no_entry_that_nobody_needs_though_nobody_reads_it(redis_url, r
     assert [entries(redis_server, it) for it in ("running", "shelves")] == [0, 2]
 
 
-def test_an_ended_jobs_origin_is_not_in_the_record_that_outlasts_its_answer(
-    redis_url, redis_server
-):
-    with Driver(open_store(redis_url)) as it:
-        ended, lapsed = (it.start(new_claim(owner="", origin="/private")) for _ in range(2))
-        it.finish(ended)
-        it.elapsed += 31
-        it.read(lapsed)
+def test_an_origin_does_not_outlast_its_answer_though_nobody_looks(redis_url, redis_server):
+    with Driver(open_store(redis_url), Allowance(answers=1)) as it:
+        evicted, kept, lapsed = (it.start(new_claim(owner="", origin="/private")) for _ in range(3))
+        it.finish(evicted)
+        it.finish(kept)
     records = redis_server.admin("MGET", *redis_server.admin("KEYS", "*:job:*"))
-    assert [b"/private" in it for it in records] == [False, False]
+    assert [b"/private" in it for it in records] == [False] * 3
+    origins = {it[-32:].decode(): it for it in redis_server.admin("KEYS", "*:origin:*")}
+    assert origins.keys() == {kept.id, lapsed.id}
+    a_day_late = 86400 + KEEP + 30  # As under any clock of a test's.
+    assert all(0 < redis_server.admin("TTL", it) <= a_day_late for it in origins.values())
+
+
+def test_what_an_outage_kept_from_the_index_is_written_after_it(redis_url, redis_server):
+    with RedisProxy(redis_server.port) as proxy, Driver(open_store(proxy.url)) as it:
+        it.complete(new_claim())
+        proxy.refuse()
+        it.session.close()
+        assert entries(redis_server, "completed:*") == 0
+        proxy.heal()
+    assert entries(redis_server, "completed:*") == 1
+
+
+def test_a_program_that_closes_nothing_writes_the_index_as_it_exits(redis_url, redis_server):
+    program = f"from longrun import *; it = Jobs({redis_url!r}); it.run(Kind('once'), dict)"
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert entries(redis_server, "completed:*") == 1
 
 
 def test_jobs_are_found_and_abandoned_through_sentinels(tmp_path):

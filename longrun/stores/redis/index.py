@@ -6,36 +6,28 @@ and a search makes up for what was missed.
 
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
-from longrun.core.caller import digest
 from longrun.core.claim import Claim
 from longrun.core.errors import StoreUnavailable
-from longrun.core.idempotency import key_as_sent
-from longrun.core.job_state import EXPIRED, RUNNING
+from longrun.core.job_state import RUNNING
 from longrun.core.stored_job import Snapshot
 from longrun.runtime.base import Runtime
 from longrun.runtime.chore import Chore
+from longrun.runtime.exit import call_at_exit
 from longrun.runtime.forks import reset_now_and_after_forks
 from longrun.runtime.threads import THREADS, run_blocking
+from longrun.runtime.timers import REAL_TIMERS
 from longrun.stores.protocol import Terms
 from longrun.stores.redis.records import Record, decode_record, record_of
 from longrun.stores.redis.servers import Servers, never
+from longrun.stores.redis.shelves import Shelving
 
 _WRITE_AFTER = 0.1
-_BATCH = 200
+_BATCH = 500
+_MOST_UNWRITTEN = 20_000  # In a cluster, jobs go on while the index's server is away.
 
-name_of_kind = lru_cache(maxsize=1024)(digest)
-
-
-def number_of(hex_digits: str) -> str:
-    """As many bits as a score holds exactly."""
-    return str(int(hex_digits[:13], 16))
-
-
-def microseconds(seconds: float) -> str:
-    return str(round(min(seconds, 9e9) * 1e6))
+_Ended = tuple[str, Record, Sequence[bytes]]  # Its account, itself, and the jobs that it evicted.
 
 
 class Index:
@@ -45,10 +37,11 @@ class Index:
         self._lease = terms.lease
         self._writer = Chore(terms.clock.real, _WRITE_AFTER, self._write)
         reset_now_and_after_forks(self)
+        if terms.clock.real is REAL_TIMERS:
+            call_at_exit(self.close)
 
     def reset(self) -> None:
-        # By id or by record: a claim that runs, or an account, its record and whether that is kept.
-        self._unwritten: dict[str | bytes, Claim | tuple[str, bytes, bool]] = {}
+        self._unwritten: dict[str, Claim | _Ended] = {}
 
     def note_running(self, claim: Claim) -> None:
         self._unwritten[claim.id] = claim
@@ -60,9 +53,7 @@ class Index:
             self.note_running(claim)
 
     def note_end(self, claim: Claim, record: bytes, evicted: Sequence[bytes]) -> None:
-        self._unwritten[claim.id] = (claim.account, record, True)
-        for it in filter(None, evicted):
-            self._unwritten[it] = (claim.account, it, False)
+        self._unwritten[claim.id] = (claim.account, decode_record(record), evicted)
         if not self._writer.scheduled:
             self._write_soon()
 
@@ -70,41 +61,48 @@ class Index:
         return self._servers.run(runtime, "index", (self._keys, step), must_last=never)
 
     async def flush(self, runtime: Runtime) -> None:
-        entries = []
-        for name in list(self._unwritten):
-            match self._unwritten.pop(name, None):
-                case Claim() as claim:
-                    entries.append(self._entry(claim.account, record_of(claim), True))
-                case (account, record, is_kept):
-                    entries.append(self._entry(account, decode_record(record), is_kept))
-        await self._file(runtime, entries)
+        ids, unwritten = list(self._unwritten), self._unwritten
+        for start in range(0, len(ids), _BATCH):
+            some = {id: it for id in ids[start : start + _BATCH] if (it := unwritten.pop(id, None))}
+            try:
+                await self._enter(runtime, list(some.values()))
+            except StoreUnavailable:  # They go with the next.
+                if len(unwritten) < _MOST_UNWRITTEN:
+                    for job_id, job in some.items():
+                        unwritten.setdefault(job_id, job)
+                else:
+                    unwritten.clear()
+                raise
 
     async def file(self, runtime: Runtime, jobs: Sequence[Snapshot]) -> int:
-        """Enter jobs as they were read, and say how many of the ended ones were missing."""
-        entries = []
-        for job in jobs:
-            record = record_of(job.claim)
-            record.state, record.started_at = job.state, job.started_at
-            record.ended_at = job.started_at + job.elapsed
-            entries.append(self._entry(job.claim.account, record, job.state is not EXPIRED))
-        return await self._file(runtime, entries)
+        """Enter jobs as they were read, and say how many were missing."""
+        noted = [it.claim if it.state is RUNNING else _ended(it) for it in jobs]
+        starts = range(0, len(noted), _BATCH)
+        return sum([await self._enter(runtime, noted[at : at + _BATCH]) for at in starts])
 
-    def close(self) -> None:
+    async def drop(self, runtime: Runtime, places: Sequence[tuple[str, str]]) -> None:
+        for start in range(0, len(places), _BATCH):
+            shelving = Shelving()
+            for shelf, entry in places[start : start + _BATCH]:
+                shelving.remove(shelf, entry)
+            await self.ask(runtime, *shelving.step())
+
+    def close(self, *_: float) -> None:
         self._writer.cancel()
         self._write()
 
-    def _entry(self, account: str, it: Record, is_kept: bool) -> tuple[object, ...]:
-        key = it.key and number_of(digest(key_as_sent(it.key)))
-        alive_for = self._lease + it.resume_within if it.state is RUNNING else 0
-        return (
-            it.id + account, number_of(it.id), key, it.keep, it.remember, alive_for,
-            f"{it.state}:{name_of_kind(it.kind)}", microseconds(it.started_at), it.ended_at,
-            is_kept,
-        )  # fmt: skip
-
-    async def _file(self, runtime: Runtime, entries: Sequence[object]) -> int:
-        starts = range(0, len(entries), _BATCH)
-        return sum([await self.ask(runtime, "file", entries[at : at + _BATCH]) for at in starts])
+    async def _enter(self, runtime: Runtime, jobs: Sequence[Claim | _Ended]) -> int:
+        shelving, now = Shelving(), 0
+        for job in jobs:
+            if isinstance(job, Claim):
+                now = now or await self.ask(runtime, "now")
+                shelving.add_running(job, now + self._lease)
+            else:
+                account, record, evicted = job
+                shelving.add_ended(account, record)
+                for packed in filter(None, evicted):
+                    shelving.remove_evicted(account, decode_record(packed))
+        return int(await self.ask(runtime, *shelving.step()))
 
     def _write_soon(self) -> None:
         with suppress(RuntimeError):  # No thread can be had. The next note tries again.
@@ -114,3 +112,10 @@ class Index:
         with suppress(StoreUnavailable):  # The steps that matter report an outage.
             run_blocking(self.flush(THREADS))
         return False
+
+
+def _ended(job: Snapshot) -> _Ended:
+    record = record_of(job.claim)
+    record.state, record.started_at = job.state, job.started_at
+    record.ended_at = job.started_at + job.elapsed
+    return job.claim.account, record, ()

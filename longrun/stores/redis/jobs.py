@@ -67,7 +67,7 @@ class RedisJobs:
             await self._servers.run(runtime, "leases", self._indexing("add", claim, self._lease))
         terms = (max_running, has_room, self._lease, self._allowance.refresh_on_use)
         call = self._under(claim.account), (record_of(claim, attempt), *terms)
-        raw = (request,) if request else ()
+        raw = (claim.origin.encode(), request) if request else (claim.origin.encode(),)
         try:
             reply = await self._servers.run(
                 runtime, "jobs/claim", call, *raw, must_last=_names_a_job

@@ -1,4 +1,4 @@
-"""A job as the scripts store it. The order of the fields is that of `lua/job.lua`."""
+"""A job as the scripts store it. They name each field's place by its name in capitals."""
 
 import msgspec
 
@@ -36,7 +36,6 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     blob_bytes: int = 0
     has_on_end: bool = False
     end_due: float = -1  # Below 0 while nothing is owed.
-    origin: str = ""
 
 
 _decode = msgspec.msgpack.Decoder(tuple[Record, float, float]).decode
@@ -48,21 +47,20 @@ def record_of(it: Claim, attempt: int = 1) -> Record:
         it.id, it.kind, it.route, it.owner, it.key, it.fingerprint, it.cancellable, it.keep,
         it.remember, format=2, sameness=it.sameness, twin=it.twin, resume_within=it.resume_within,
         attempt=attempt, has_on_end=it.has_on_end, end_due=0 if it.has_on_end else -1,
-        origin=it.origin,
     )  # fmt: skip
 
 
-def snapshot_of(account: str, packed: bytes, answer: bytes | None) -> Snapshot:
-    job, now, lease_now = job_of(account, packed)
+def snapshot_of(account: str, packed: bytes, answer: bytes | None, origin: str = "") -> Snapshot:
+    job, now, lease_now = job_of(account, packed, origin)
     return job.snapshot(now, lease_now, unpack_answer(answer))
 
 
-def job_of(account: str, packed: bytes) -> tuple[StoredJob, float, float]:
+def job_of(account: str, packed: bytes, origin: str = "") -> tuple[StoredJob, float, float]:
     """With the two clocks as the script read them."""
     it, now, lease_now = _decode(packed)
     claim = Claim(
         it.id, account, it.kind, it.route, it.owner, it.key, it.fingerprint, it.sameness, it.twin,
-        it.cancellable, it.keep, it.remember, it.resume_within, it.has_on_end, it.origin,
+        it.cancellable, it.keep, it.remember, it.resume_within, it.has_on_end, origin,
     )  # fmt: skip
     job = StoredJob(claim, it.position, it.started_at, it.alive_until, it.state, it.attempt)
     job.progress, job.ended_at = it.progress.encode(), it.ended_at

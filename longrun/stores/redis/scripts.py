@@ -1,17 +1,21 @@
 """The Lua scripts: one for each step, from the files in `lua/`."""
 
+import re
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
 
 from longrun.core.job_state import UNFINISHED
 from longrun.core.outcome import Blob
+from longrun.stores.redis.records import Record
 
-# The scripts get their piece of the state machine, and the blobs' numbers, from the core.
-_FROM_CORE = f"""
-local UNFINISHED = {{ {", ".join(f"{state} = true" for state in UNFINISHED)} }}
-local BLOB = {{ {", ".join(f"{blob.name} = {blob.value}" for blob in Blob)} }}
-"""
+# Written into the scripts about jobs. As locals, they would be made anew at each call.
+_CONSTANTS = {
+    **{name.upper(): str(at) for at, name in enumerate(Record.__struct_fields__, 1)},
+    **{f"BLOB.{blob.name}": str(blob.value) for blob in Blob},
+}
+_CAPITALS = re.compile(r"\b[A-Z][A-Z_.]*\b(?!')")
+_UNFINISHED = f"local UNFINISHED = {{ {', '.join(f'{state} = true' for state in UNFINISHED)} }}\n"
 
 
 def read_lua(name: str) -> str:
@@ -21,6 +25,9 @@ def read_lua(name: str) -> str:
 @cache
 def script(name: str) -> tuple[str, str]:
     """Its source, and the digest by which a server knows it."""
-    shared = _FROM_CORE + read_lua("job") if name.startswith("jobs/") else ""
-    source = read_lua("step") + shared + read_lua(name)
+    source = read_lua(name)
+    if name.startswith("jobs/"):
+        source = _UNFINISHED + read_lua("job") + source
+        source = _CAPITALS.sub(lambda it: _CONSTANTS.get(it[0], it[0]), source)
+    source = read_lua("step") + source
     return source, sha1(source.encode(), usedforsecurity=False).hexdigest()

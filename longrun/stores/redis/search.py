@@ -14,9 +14,10 @@ from longrun.core.query import Query
 from longrun.core.stored_job import Snapshot
 from longrun.runtime.base import Runtime
 from longrun.runtime.timers import real_monotonic
-from longrun.stores.redis.index import Index, microseconds, name_of_kind, number_of
+from longrun.stores.redis.index import Index
 from longrun.stores.redis.records import snapshot_of
 from longrun.stores.redis.servers import Servers, never
+from longrun.stores.redis.shelves import microseconds, name_of_kind, number_of
 
 _PAGE = 250
 _CATCH_UP_EVERY = 5.0
@@ -66,7 +67,7 @@ class RedisSearch:
         entries = [it.decode() for it in await self._index.ask(runtime, "running")]
         jobs = await self._look(runtime, entries)
         await self._index.file(runtime, [it for it in jobs.values() if it.state is not RUNNING])
-        await self._drop(runtime, [("running", it) for it in entries if it not in jobs])
+        await self._index.drop(runtime, [("running", it) for it in entries if it not in jobs])
         return jobs
 
     async def _ended(self, runtime: Runtime, query: Query, count: int) -> dict[str, Snapshot]:
@@ -84,7 +85,7 @@ class RedisSearch:
                 for shelf, entry in places
                 if entry not in found or not shelf.startswith(found[entry].state)
             ]
-            await self._drop(runtime, stale)
+            await self._index.drop(runtime, stale)
             if len(page) < size:
                 break
             before, size = (str(page[-1][0]), places[-1][1][:32]), _PAGE
@@ -122,11 +123,7 @@ class RedisSearch:
                 for batch in ([[it] for it in some] if self._servers.is_cluster else [some])
             ]
             replies = await self._servers.run_all(runtime, "jobs/look", calls)
-            for entry, record in zip(some, chain.from_iterable(replies), strict=True):
-                if record is not None:
-                    jobs[entry] = snapshot_of(entry[32:], record, None)
+            for entry, found in zip(some, chain.from_iterable(replies), strict=True):
+                if found is not None:
+                    jobs[entry] = snapshot_of(entry[32:], found[0], None, found[1].decode())
         return jobs
-
-    async def _drop(self, runtime: Runtime, places: list[tuple[str, str]]) -> None:
-        if places:
-            await self._index.ask(runtime, "drop", places)

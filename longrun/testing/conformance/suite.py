@@ -335,13 +335,13 @@ class StoreConformance:
 
     def test_origin_and_notes_last_as_the_answer_does(self, store: Store) -> None:
         with Driver(store) as it:
-            job = it.start(new_claim(origin="here"))
+            job = it.start(new_claim(origin="\0hère\0"))
             it.finish(job, note=b"with the outcome")
             assert it.pieces(job, Blob.NOTES) == [b"with the outcome"]
             it.elapsed += KEEP - 1
             it.append(job, Blob.NOTES, 0, [b"after it"])
             assert it.pieces(job, Blob.NOTES) == [b"after it"]
-            assert [found.claim.origin for found in it.search(Query(job.id))] == ["here"]
+            assert [found.claim.origin for found in it.search(Query(job.id))] == [job.origin]
             it.elapsed += 1
             assert [found.claim.origin for found in it.search(Query(job.id))] == [""]
             assert it.pieces(job, Blob.NOTES) == []

@@ -1,6 +1,6 @@
 -- What the user may do with the keys under ARGV[1], and what INFO says, in the form of INFO.
 local NEEDED = [[TIME GET MGET SET DEL UNLINK EXISTS INCR INCRBY DECRBY PTTL PEXPIRE HGET HSET HDEL
-  HKEYS ZADD ZREM ZCARD ZRANGE ZRANGEBYSCORE ZREVRANGEBYSCORE]]
+  HKEYS ZADD ZREM ZCARD ZPOPMIN ZRANGE ZRANGEBYSCORE ZREVRANGEBYSCORE]]
 local may = redis.acl_check_cmd or function() return true end
 local denied, key, news = {}, ARGV[1] .. '{any}:', ARGV[1] .. 'news'
 for name in string.gmatch(NEEDED, '%u+') do

@@ -7,53 +7,36 @@
 -- A shelf takes the jobs that go at about the same time, and expires whole at its <end>.
 local under, action = KEYS[1], step[1]
 local running, catalog = under .. 'running', under .. 'shelves'
-local SHELVES_PER_LIFE = 16
-
-local function end_of_shelf(from, life)
-  local width = math.ceil(life / SHELVES_PER_LIFE)
-  return (math.floor((from + life) / width) + 1) * width
-end
 
 local function shelves() return call('ZREVRANGEBYSCORE', catalog, '+inf', now) end
 
-if action == 'file' then
-  local known, new = {}, 0
-  local function shelve(name, ends, score, entry)
-    if ends <= now then return 0 end
-    local shelf = string.format('%s:%d', name, ends)
-    local added = call('ZADD', under .. shelf, score, entry)
-    if not known[shelf] then
-      known[shelf] = call('ZADD', catalog, ends, shelf)
-      call('PEXPIRE', under .. shelf, ttl(ends - now))
-      outlive(catalog, ends - now)
-    end
-    return added
-  end
+if action == 'now' then return math.ceil(now) end
+
+if action == 'write' then -- It says how many jobs were new to a shelf of ids.
+  local _, added, removed = unpack(step)
+  local new = 0
   call('ZREMRANGEBYSCORE', running, '-inf', now) -- A removal first, so that a full server goes on.
   call('ZREMRANGEBYSCORE', catalog, '-inf', now)
-  for _, job in ipairs(step[2]) do
-    local entry, id, key, keep, remember, alive_for, list, started, ended, is_kept = unpack(job)
-    if alive_for > 0 then
-      ended = now + alive_for
-      call('ZADD', running, ended + keep, entry)
-      outlive(running, alive_for + keep)
-    else
-      call('ZREM', running, entry)
-      local ends = end_of_shelf(ended, keep)
-      if is_kept then shelve(list, ends, started, entry)
-      else call('ZREM', string.format('%s%s:%d', under, list, ends), entry) end
+  for _, it in ipairs(added) do
+    local shelf, ends, scored_entries = unpack(it)
+    if ends > now then
+      local count = call('ZADD', under .. shelf, unpack(scored_entries))
+      if string.sub(shelf, 1, 3) == 'id:' then new = new + count end
+      if shelf == 'running' then
+        outlive(running, ends - now)
+      else
+        call('PEXPIRE', under .. shelf, ttl(ends - now))
+        call('ZADD', catalog, ends, shelf)
+        outlive(catalog, ends - now)
+      end
     end
-    local forgotten = end_of_shelf(ended, keep + remember)
-    local added = shelve('id', forgotten, id, entry)
-    if alive_for == 0 then new = new + added end
-    if key ~= '' then shelve('key', forgotten, key, entry) end
+  end
+  for shelf, entries in pairs(removed) do
+    for at = 1, #entries, 1000 do -- One job may evict more than `unpack` takes.
+      call('ZREM', under .. shelf, unpack(entries, at, math.min(at + 999, #entries)))
+    end
   end
   return new
-end
-
-if action == 'drop' then
-  for _, it in ipairs(step[2]) do call('ZREM', under .. it[1], it[2]) end
-  return
 end
 
 if action == 'running' then return call('ZRANGEBYSCORE', running, now, '+inf') end

@@ -2,7 +2,7 @@ local id, attempt, first, size = unpack(step)
 local job, chunks = find(id), under .. 'chunks:' .. id
 local verdict = verdict_on(job, attempt)
 if not job then return verdict end
-local blob, takes = math.floor(first / 2 ^ 32), is_unfinished(job) -- As `StoredJob.takes`.
+local blob, takes = math.floor(first / 2 ^ 32), UNFINISHED[job[STATE]] -- As `StoredJob.takes`.
 if verdict == 'lost' then
   takes = takes and blob == BLOB.LATE and (job[RESUME_WITHIN] or 0) > 0
 else
@@ -17,7 +17,7 @@ for at = 3, #ARGV do
   held = held + added * math.max(#ARGV[at], 1)
 end
 job[BLOB_BYTES] = held
-local ends_in = job[STATE] == 'running' and job[ALIVE_UNTIL] - lease_now or job[ENDED] - now
+local ends_in = job[STATE] == 'running' and job[ALIVE_UNTIL] - lease_now or job[ENDED_AT] - now
 outlive(chunks, ends_in + job[KEEP])
 resave(job)
 if job[WATCHED] then announce(id) end

@@ -22,7 +22,8 @@ if earlier then
   return seen(earlier, request[KEY] == '' or earlier[compared] == request[compared], refresh_on_use)
 end
 
-if count_running(request, max_running) >= max_running then return 'account_full' end
+local running = count_running(request, max_running)
+if running >= max_running then return 'account_full' end
 if not has_room then return 'no_room' end
 
 local pinned = (records or 0) * RECORD_BYTES
@@ -33,12 +34,10 @@ if pinned + (size or 0) > tonumber(room or FEW_BYTES) then
   call('SET', under .. 'room', held + (free - held) / 8, 'PX', 1000)
 end
 
-request[POSITION], request[STARTED] = tick, now
+request[POSITION], request[STARTED_AT] = tick, now
 call('ZADD', under .. 'listed', order, request[ID])
 if call('INCR', made) == 1 then call('PEXPIRE', made, ttl(request[KEEP] + request[REMEMBER])) end
-if ARGV[3] then
-  call('HSET', under .. 'chunks:' .. request[ID], string.format('%d', BLOB.REQUEST * 2 ^ 32), ARGV[3])
-  request[BLOB_BYTES] = #ARGV[3]
-end
-save_running(request, lease)
+if ARGV[4] then put_piece(request, BLOB.REQUEST * 2 ^ 32, ARGV[4]) end
+local lasts = ttl(save_running(request, lease, running == 0))
+if ARGV[3] ~= '' then call('SET', under .. 'origin:' .. request[ID], ARGV[3], 'PX', lasts) end
 return 'started'

@@ -5,10 +5,11 @@ if not job or verdict == 'lost' then return verdict end
 if job[STATE] == 'running' then
   job[PROGRESS] = progress
   go_on_if_full()
-  save_running(job, lease)
+  keep_origin(id, save_running(job, lease))
 elseif job[STATE] == 'interrupted' then
-  job[ENDED] = now
+  job[ENDED_AT] = now
   resave(job)
+  keep_origin(id, job[KEEP])
   call('ZADD', under .. 'expiry', now + job[KEEP], answer_entry(job))
   for _, name in ipairs({ 'answer:' .. id, 'chunks:' .. id, 'expiry', 'listed' }) do
     outlive(under .. name, job[KEEP])

@@ -13,7 +13,7 @@ if job[ATTEMPT] == attempt and resume_within > 0 then
   end
   if has_lapsed or reopens then
     job[ATTEMPT], job[TAKER] = attempt + 1, taker
-    save_running(job, lease)
+    keep_origin(id, save_running(job, lease))
   end
 end
 return job[ATTEMPT] == attempt + 1 and job[TAKER] == taker
