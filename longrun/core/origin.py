@@ -4,11 +4,12 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_LONGEST = 500
+_LONGEST, _LONGEST_USER = 500, 200
 
 
 def origin_of(worker: str, method: str = "", user: str | None = "", path: str = "") -> str:
-    text = f"\0{worker}\0{method}\0{user or ''}\0{path}"
+    user = user[:_LONGEST_USER].replace("\0", "?") if user else ""  # It must not pass for a path.
+    text = f"\0{worker}\0{method}\0{user}\0{path}"
     return text if text.isascii() and len(text) <= _LONGEST else clean(text, _LONGEST)
 
 

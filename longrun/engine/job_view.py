@@ -30,8 +30,15 @@ def success_of(result: object) -> Outcome:
         raise TypeError(f"a job's result must be a JSON value or bytes: {error}") from None
 
 
+def message_of(error: BaseException) -> str:
+    try:
+        return f"{type(error).__name__}: {error}"[:2000]
+    except Exception:  # Its `__str__` is the app's code, and the job must still end.
+        return type(error).__name__
+
+
 def failure_of(error: BaseException) -> Outcome:
-    fields = {"error": "job_failed", "message": f"{type(error).__name__}: {error}"[:2000]}
+    fields = {"error": "job_failed", "message": message_of(error)}
     return Outcome(State.CRASHED, Answer(500, _JSON, encode_json(fields).encode()))
 
 

@@ -1,10 +1,11 @@
 """Keeps this process's jobs and slots alive in the store, from a thread that no handler blocks."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 
 from longrun.core.errors import StoreUnavailable
 from longrun.core.stored_job import Verdict
+from longrun.engine.lookout import Lookout
 from longrun.engine.outages import OutageLog
 from longrun.engine.pools import Pools
 from longrun.engine.roster import Roster
@@ -42,6 +43,7 @@ class Leases:
         self._runner = runner
         self._pools = pools
         self._outages = outages
+        self._lookout = Lookout(session.news, roster, terms.clock.waits)
         self._renewer = Chore(self._timers, terms.lease / _RENEWALS_PER_LEASE, self._renew_all)
         self._messenger = Chore(self._timers, _SHARE_PROGRESS_AFTER, self._renew_due)
         reset_now_and_after_forks(self)
@@ -94,6 +96,7 @@ class Leases:
         if not self._roster.leased() and not self._pools.held():
             self._renewer.cancel()
             self._messenger.cancel()
+            self._lookout.watch(())
 
     def _renew_if_overdue(self) -> None:
         runs, slots = self._roster.leased(), self._pools.held()
@@ -109,8 +112,13 @@ class Leases:
         for run in runs:
             if run.runtime in closed and run.outcome is None:
                 run_blocking(self._runner.interrupt(run, THREADS))
+        with suppress(RuntimeError):  # No thread can be had for the news.
+            self._lookout.watch(runs)
         self.renew(runs, slots, self._lease)
-        return bool(self._roster.leased() or self._pools.held())
+        if self._roster.leased() or self._pools.held():
+            return True
+        self._lookout.watch(())
+        return False
 
     def _renew_due(self) -> bool:
         due = [self._due.pop(job_id) for job_id in list(self._due)]

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
-from traceback import format_exception, format_exception_only
+from traceback import format_exception, format_exception_only, format_tb
 
 import msgspec
 
@@ -65,10 +65,16 @@ class Timeline:
 
 def describe(error: BaseException) -> tuple[str, str]:
     """An error in a line, and its traceback. No variable's value is in either."""
-    text = "".join(clean(part, _LONGEST_PART) for part in format_exception(error))
+    cause = error
+    while isinstance(cause, BaseExceptionGroup) and len(cause.exceptions) == 1:
+        cause = cause.exceptions[0]  # As a task group wraps it.
+    try:
+        parts = format_exception(error)
+        line = next(it for it in format_exception_only(cause) if not it.startswith(" "))
+    except Exception:  # Its own code may raise, as a `__getattr__` does that looks in a dict.
+        line = type(cause).__name__
+        parts = [*format_tb(error.__traceback__), line]
+    text = "".join(clean(part, _LONGEST_PART) for part in parts)
     if len(text) > _START_OF_TRACEBACK + _END_OF_TRACEBACK:
         text = f"{text[:_START_OF_TRACEBACK]}\n  […]\n{text[-_END_OF_TRACEBACK:]}"
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]  # As a task group wraps it.
-    line = next(it for it in format_exception_only(error) if not it.startswith(" "))
     return clean(line.strip(), _LONGEST_ERROR), text

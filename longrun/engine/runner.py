@@ -101,9 +101,7 @@ class Runner:
         if verdict is Verdict.STOP:
             run.stop(State.CANCELLED)
         elif verdict is Verdict.LOST and run.outcome is None:
-            if run.journal is None or await self._is_abandoned(runtime, run):
-                run.abandon()
-            run.leave_to_others()
+            await self._lose(runtime, run)
             await self.end(runtime, run, Outcome(INTERRUPTED))
         elif verdict is Verdict.UNKNOWN and run.outcome is None:
             await self.restore(runtime, run)
@@ -147,7 +145,8 @@ class Runner:
             was_cancelled = runtime.was_aborted(error)
             if not was_cancelled and run.stop_as is None and not isinstance(error, JobCancelled):
                 when = "" if run.outcome is None else " after its answer"
-                logger.exception("Job %s raised%s", claim.id, when, extra={"job_id": claim.id})
+                with suppress(Exception):  # It must end, even if its error cannot be printed.
+                    logger.exception("Job %s raised%s", claim.id, when, extra={"job_id": claim.id})
                 run.note_error(error)
             elif run.stop_as is State.TIMED_OUT:
                 run.note_error(error)  # Its traceback says where the time went.
@@ -181,6 +180,12 @@ class Runner:
             if kind.cancellable:
                 self._news.unwatch(run.claim.id, run.renew_soon)
 
+    async def _lose(self, runtime: Runtime, run: Run) -> None:
+        """The job is another attempt's. Unless it can be resumed, nobody runs that one."""
+        if run.journal is None or await self._is_abandoned(runtime, run):
+            run.abandon()
+        run.leave_to_others()
+
     async def _is_abandoned(self, runtime: Runtime, run: Run) -> bool:
         job = await self._store.read(runtime, run.claim.account, run.claim.id)
         return job is not None and not job.claim.resume_within
@@ -210,7 +215,7 @@ class Runner:
             run.retract(State.TOO_LARGE if isinstance(error, ResultTooLarge) else State.CRASHED)
             evicted = await self._write(runtime, run)
         if evicted is Verdict.LOST:
-            run.leave_to_others()
+            await self._lose(runtime, run)
         elif run.on_stored is not None:
             run.on_stored(run)
         self._roster.note_stored(run)

@@ -6,6 +6,9 @@ import pytest
 
 from longrun import ConfigError, JobNotFound, Jobs, Kind, progress, step
 from longrun.events import JobEnded
+from longrun.runtime.clock import Clock
+from longrun.runtime.timers import Timers
+from longrun.stores import MemoryStore, open_store
 from tests.support.processes import eventually
 
 REPORT, EXPORT = Kind("report"), Kind("export", max_running=1)
@@ -56,6 +59,42 @@ def test_an_abandoned_job_frees_its_slot_and_its_late_result_is_dropped(make, ga
     assert ends == ["interrupted"]
 
 
+def test_a_resumable_job_that_answers_before_it_hears_is_counted_as_interrupted(gate):
+    events, store = [], MemoryStore()
+
+    def export():
+        gate.wait(10)
+
+    with Jobs(store, resume={RESUMABLE: export}, on_event=events.append) as worker:
+        job = worker.run(RESUMABLE, export, wait=0)
+        with Jobs(store) as operator:
+            operator.abandon(job.id)
+        gate.set()
+    assert [it.outcome for it in events if isinstance(it, JobEnded)] == ["interrupted"]
+
+
+def test_the_worker_of_a_slow_job_hears_before_its_next_renewal(store_url, gate):
+    now, store, events = [0.0], open_store(store_url), []
+    timers = Timers(lambda: now[0])
+    clock = Clock(time.time, timers, timers)
+
+    def has_heard_after(seconds):
+        now[0] += seconds
+        timers.fire_due()
+        return [it.outcome for it in events if isinstance(it, JobEnded)]
+
+    with Jobs(store, clock=clock, lease=4000, on_event=events.append) as worker:
+        job = worker.run(EXPORT, gate.wait, 30, wait=0)
+        assert not has_heard_after(1000)  # Its first renewal.
+        try:
+            with Jobs(store, clock=clock) as operator:
+                operator.abandon(job.id)
+            assert eventually(lambda: has_heard_after(0.1)) == ["interrupted"] and now[0] < 2000
+        finally:
+            gate.set()
+            eventually(lambda: has_heard_after(1000))
+
+
 def test_a_record_is_bounded(store_url, caplog):
     caplog.set_level("CRITICAL", "longrun")  # xdist cannot pass on a log with a lone surrogate.
 
@@ -75,6 +114,38 @@ def test_a_record_is_bounded(store_url, caplog):
     assert len(job.error) == 500 and len(job.traceback) < 16_100 and "in nest" in job.traceback
     assert (job.step_count, len(job.steps), len(job.steps[0].name)) == (301, 200, 100)
     assert [it.outcome for it in job.steps[-2:]] == ["completed", "failed"]
+
+
+class Mute(Exception):
+    def __str__(self):
+        raise RuntimeError
+
+
+class Proxy(Exception):
+    def __getattr__(self, name):
+        raise KeyError(name)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        Mute(),
+        Proxy(),
+        SyntaxError("bad", ("file", 1, "no offset", 3)),
+        ExceptionGroup("many", [ExceptionGroup("more", [OSError("\0" * 900)] * 50)] * 50),
+    ],
+    ids=lambda it: type(it).__name__,
+)
+def test_a_job_ends_whatever_it_raises(error, caplog):
+    caplog.set_level("CRITICAL", "longrun")
+
+    def throw():
+        raise error
+
+    with Jobs("memory://") as jobs:
+        job = jobs.inspect(jobs.run(REPORT, throw, wait=5).id)
+    assert job.outcome == "crashed" and type(error).__name__ in job.error
+    assert "in throw" in job.traceback and len(job.traceback) < 16_100
 
 
 def test_a_timeout_shows_where_the_job_was():

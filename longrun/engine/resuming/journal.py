@@ -16,7 +16,7 @@ from longrun.core.errors import (
 from longrun.core.job_state import INTERRUPTED, State
 from longrun.core.outcome import Outcome
 from longrun.core.stored_job import Verdict
-from longrun.engine.job_view import decode_json, encode_json, interruption
+from longrun.engine.job_view import decode_json, encode_json, interruption, message_of
 from longrun.engine.notes import HANDED_OVER, JobStep, Note, Timeline, encode_note
 from longrun.engine.outages import Backlog, OutageLog
 from longrun.engine.resuming.history import MOST_STEPS, History, Mark, Record, late_slot
@@ -138,7 +138,7 @@ class Journal:
 
     async def fail(self, runtime: Runtime, name: str, error: Exception) -> None:
         if name in self._slots:
-            why = f"raised in an earlier attempt: {type(error).__name__}: {error}"
+            why = f"raised in an earlier attempt: {message_of(error)}"
             await self._finish(runtime, name, Mark.FAILED, _text(why))
         else:
             began, ended = self._began.pop(name), self.desk.now()
