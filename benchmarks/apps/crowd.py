@@ -12,8 +12,8 @@ from msgspec import msgpack
 
 from benchmarks.harness import POSTGRES, REDIS, SQLITE, Store
 from longrun.core.origin import origin_of
-from longrun.stores import Answer, Blob, Claim, State, Terms
-from longrun.stores.answers import pack_answer, piece_number
+from longrun.stores import Answer, Claim, State, Terms
+from longrun.stores.answers import pack_answer
 
 DAY = 86400
 KINDS = [f"kind-{number}" for number in range(20)]
@@ -132,11 +132,11 @@ async def _into_redis(store: Store, history: Iterator[Past]) -> None:
         redis.call('SET', under .. 'key:' .. key, id, 'EX', ARGV[2])
         if origin ~= '' then
             redis.call('SET', under .. 'answer:' .. id, ARGV[3], 'EX', ARGV[2])
-            redis.call('HSET', under .. 'chunks:' .. id, ARGV[4], origin)
+            redis.call('SET', under .. 'origin:' .. id, origin, 'EX', ARGV[2])
             redis.call('ZADD', under .. 'listed', position, id)
         end
     end"""
-    session, origin_piece = open_store(store.url).open(Terms()), piece_number(Blob.NOTES, 1 << 31)
+    session = open_store(store.url).open(Terms())
     index = session.jobs.everyones  # type: ignore[attr-defined]
     with closing(session), redis.Redis.from_url(store.plain_url) as server:
         while batch := list(islice(history, _BATCH)):
@@ -145,11 +145,9 @@ async def _into_redis(store: Store, history: Iterator[Past]) -> None:
                 it, record = job.claim, record_of(job.claim)
                 record.state = job.state if job.is_kept else State.COMPLETED
                 record.started_at, record.ended_at = job.started_at, job.ended_at
-                record.position, record.origin = int(job.started_at * 1e6), ""
+                record.position = int(job.started_at * 1e6)
                 under = f"longrun:1:{{{it.account}}}:"
                 rows.append((under, it.id, it.key, record.position, it.origin, record))
                 index.note_end(it, msgpack.encode(record), ())
-            server.execute_command(
-                "EVAL", write, 0, msgpack.encode(rows), DAY, _ANSWER, origin_piece
-            )
+            server.execute_command("EVAL", write, 0, msgpack.encode(rows), DAY, _ANSWER)
             await index.flush(current_runtime())

@@ -48,7 +48,7 @@ CREATE INDEX jobs_by_use ON jobs (account, used) WITH (deduplicate_items = off)
     WHERE used IS NOT NULL;
 CREATE INDEX jobs_by_due ON jobs (namespace, due_at);
 CREATE INDEX jobs_by_start ON jobs (namespace, state, left(kind, 100), started_at)
-    WHERE state <> 'expired';
+    WHERE state NOT IN ('running', 'expired');
 CREATE INDEX jobs_unsettled ON jobs (namespace)
     WHERE state = 'running' AND resume_within > 0 OR end_due IS NOT NULL;
 

@@ -54,21 +54,31 @@ BEGIN
             ORDER BY started_at DESC, id COLLATE "C" DESC LIMIT _count
         );
     ELSE
-        -- A job that has lapsed may still be stored as running.
-        FOR _state IN SELECT unnest(_states)
-            UNION SELECT 'running' WHERE 'interrupted' = ANY (_states)
-        LOOP
+        -- No index serves running jobs alone, since each claim would pay for it. This reads all
+        -- of `jobs_by_use`, but only their rows. One that has lapsed may be among them.
+        IF _states && '{running, interrupted}' THEN
+            refs := ARRAY(
+                SELECT ref FROM (
+                    SELECT jobs AS job, ref, started_at, id FROM jobs WHERE used = 0 OFFSET 0
+                ) AS unfinished
+                WHERE (job).namespace = trip.namespace AND (job).state = 'running'
+                    AND matches(job, trip, NULL, _kind, _states, _since, _before, _before_id)
+                ORDER BY started_at DESC, id COLLATE "C" DESC LIMIT _count
+            );
+        END IF;
+        FOREACH _state IN ARRAY _states LOOP
             _kind_start := '';
             LOOP  -- One look into the index for each kind, and no scan.
                 SELECT left(kind, 100) INTO _kind_start FROM jobs
-                WHERE namespace = trip.namespace AND state = _state AND state <> 'expired'
-                    AND left(kind, 100) > _kind_start
+                WHERE namespace = trip.namespace AND state = _state
+                    AND state NOT IN ('running', 'expired') AND left(kind, 100) > _kind_start
                 ORDER BY left(kind, 100) LIMIT 1;
                 EXIT WHEN NOT FOUND;
                 CONTINUE WHEN left(_kind, 100) NOT IN ('', _kind_start);
                 refs := refs || ARRAY(
                     SELECT ref FROM jobs
-                    WHERE namespace = trip.namespace AND state = _state AND state <> 'expired'
+                    WHERE namespace = trip.namespace AND state = _state
+                        AND state NOT IN ('running', 'expired')
                         AND left(kind, 100) = _kind_start AND started_at BETWEEN _since AND _before
                         AND matches(jobs, trip, NULL, _kind, _states, _since, _before, _before_id)
                     ORDER BY started_at DESC FETCH FIRST (_count) ROWS WITH TIES
