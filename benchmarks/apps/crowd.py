@@ -137,7 +137,7 @@ async def _into_redis(store: Store, history: Iterator[Past]) -> None:
         end
     end"""
     session = open_store(store.url).open(Terms())
-    index = session.jobs.everyones  # type: ignore[attr-defined]
+    index = session.jobs.index  # type: ignore[attr-defined]
     with closing(session), redis.Redis.from_url(store.plain_url) as server:
         while batch := list(islice(history, _BATCH)):
             rows = []

@@ -33,3 +33,4 @@ def _call_all() -> None:
     for reference in list(_callbacks):
         if method := reference():
             method(began)
+    _callbacks.clear()  # A reference that removes itself as its class is torn down prints an error.

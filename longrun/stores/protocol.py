@@ -162,7 +162,8 @@ class News(Protocol):
     def watch(self, job_id: str, wake: Wake) -> None:
         """Call `wake`, from any thread, when a job ends, is asked to stop or is appended to.
 
-        Needless calls are allowed. One is sure only if a `read` after this found the job running.
+        Needless calls are allowed. One is sure only if a `read` after this found the job running,
+        or if the job is abandoned.
         """
 
     def unwatch(self, job_id: str, wake: Wake) -> None: ...

@@ -75,7 +75,7 @@ def test_what_an_outage_kept_from_the_index_is_written_after_it(redis_url, redis
 
 def test_a_program_that_closes_nothing_writes_the_index_as_it_exits(redis_url, redis_server):
     program = f"from longrun import *; it = Jobs({redis_url!r}); it.run(Kind('once'), dict)"
-    subprocess.run([sys.executable, "-c", program], check=True)
+    assert not subprocess.run([sys.executable, "-c", program], capture_output=True).stderr
     assert entries(redis_server, "completed:*") == 1
 
 

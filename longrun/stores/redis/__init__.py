@@ -22,7 +22,7 @@ class RedisStore:
         jobs = RedisJobs(for_jobs, listener, terms)
 
         def close() -> None:
-            for part in (jobs.everyones, listener, for_jobs, for_limits):
+            for part in (jobs.index, listener, for_jobs, for_limits):
                 part.close()
 
         return Session(jobs, listener, limits, limits, close)

@@ -4,7 +4,7 @@ On a cluster no account's script can reach it. So it is written behind the jobs'
 and a search makes up for what was missed.
 """
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -38,7 +38,7 @@ class Index:
         self._writer = Chore(terms.clock.real, _WRITE_AFTER, self._write)
         reset_now_and_after_forks(self)
         if terms.clock.real is REAL_TIMERS:
-            call_at_exit(self.close)
+            call_at_exit(self._write_at_exit)
 
     def reset(self) -> None:
         self._unwritten: dict[str, Claim | _Ended] = {}
@@ -61,16 +61,17 @@ class Index:
         return self._servers.run(runtime, "index", (self._keys, step), must_last=never)
 
     async def flush(self, runtime: Runtime) -> None:
-        ids, unwritten = list(self._unwritten), self._unwritten
+        unwritten, ids = self._unwritten, list(self._unwritten)
         for start in range(0, len(ids), _BATCH):
-            some = {id: it for id in ids[start : start + _BATCH] if (it := unwritten.pop(id, None))}
+            some = {
+                it: job for it in ids[start : start + _BATCH] if (job := unwritten.pop(it, None))
+            }
             try:
-                await self._enter(runtime, list(some.values()))
-            except StoreUnavailable:  # They go with the next.
-                if len(unwritten) < _MOST_UNWRITTEN:
-                    for job_id, job in some.items():
-                        unwritten.setdefault(job_id, job)
-                else:
+                await self._enter(runtime, some.values())
+            except StoreUnavailable:
+                for job_id, job in some.items():  # They go with the next.
+                    unwritten.setdefault(job_id, job)
+                if len(unwritten) > _MOST_UNWRITTEN:
                     unwritten.clear()
                 raise
 
@@ -87,11 +88,11 @@ class Index:
                 shelving.remove(shelf, entry)
             await self.ask(runtime, *shelving.step())
 
-    def close(self, *_: float) -> None:
+    def close(self) -> None:
         self._writer.cancel()
         self._write()
 
-    async def _enter(self, runtime: Runtime, jobs: Sequence[Claim | _Ended]) -> int:
+    async def _enter(self, runtime: Runtime, jobs: Iterable[Claim | _Ended]) -> int:
         shelving, now = Shelving(), 0
         for job in jobs:
             if isinstance(job, Claim):
@@ -107,6 +108,9 @@ class Index:
     def _write_soon(self) -> None:
         with suppress(RuntimeError):  # No thread can be had. The next note tries again.
             self._writer.schedule()
+
+    def _write_at_exit(self, began: float) -> None:
+        self._write()
 
     def _write(self) -> bool:
         with suppress(StoreUnavailable):  # The steps that matter report an outage.

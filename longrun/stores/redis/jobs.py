@@ -37,7 +37,7 @@ def _brings_an_answer(reply: list[bytes | None] | None) -> bool:
 
 
 class RedisJobs:
-    """On a cluster, no account's script can reach the index of jobs that may be left undone.
+    """On a cluster, no account's script can reach the set of jobs that may be left undone.
 
     So a job enters it before its claim, and leaves when `lapsed` finds nothing left to do.
     """
@@ -46,9 +46,9 @@ class RedisJobs:
         self._servers = servers
         self._watchers = watchers
         self._lease, self._allowance = terms.lease, terms.allowance
-        self._index = [f"{servers.root}resumable"]
-        self.everyones = Index(servers, terms)
-        self._searcher = RedisSearch(servers, self.everyones, self._under)
+        self._resumable = [f"{servers.root}resumable"]
+        self.index = Index(servers, terms)
+        self._searcher = RedisSearch(servers, self.index, self._under)
 
     async def check(self, runtime: Runtime) -> None:
         for address in await self._servers.primaries(runtime):
@@ -64,7 +64,7 @@ class RedisJobs:
         attempt: int = 1,
     ) -> Snapshot | Admission:
         if claim.resume_within or claim.has_on_end:
-            await self._servers.run(runtime, "leases", self._indexing("add", claim, self._lease))
+            await self._servers.run(runtime, "leases", self._leasing("add", claim, self._lease))
         terms = (max_running, has_room, self._lease, self._allowance.refresh_on_use)
         call = self._under(claim.account), (record_of(claim, attempt), *terms)
         raw = (claim.origin.encode(), request) if request else (claim.origin.encode(),)
@@ -80,7 +80,7 @@ class RedisJobs:
                 await self._run(runtime, "withdraw", claim.account, *step, must_last=never)
             raise
         if reply == b"started":
-            self.everyones.note_running(claim)
+            self.index.note_running(claim)
         if isinstance(reply, bytes):
             return Admission(reply.decode())
         return snapshot_of(claim.account, *reply)
@@ -97,14 +97,14 @@ class RedisJobs:
         ]
         replies = await self._servers.run_all(runtime, "jobs/renew", calls)
         renewed = [
-            self._indexing("put", it.claim, lease)
+            self._leasing("put", it.claim, lease)
             for it, reply in zip(renewals, replies, strict=True)
             if (it.claim.resume_within or it.claim.has_on_end) and reply in _STILL_RUNS
         ]
         await self._servers.run_all(runtime, "leases", renewed)
         for it, reply in zip(renewals, replies, strict=True):
             if reply not in (b"lost", b"unknown"):
-                self.everyones.note_renewal(it.claim)
+                self.index.note_renewal(it.claim)
         return [Verdict.GO_ON if it == b"ended" else Verdict(it.decode()) for it in replies]
 
     async def finish(
@@ -119,17 +119,15 @@ class RedisJobs:
         )  # fmt: skip
         call, answer = (self._under(claim.account), step), pack_answer(outcome.answer)
         try:
-            if claim.has_on_end:  # It has left the index if an earlier outcome was told.
-                await self._servers.run(
-                    runtime, "leases", self._indexing("add", claim, self._lease)
-                )
+            if claim.has_on_end:  # It has left that set if an earlier outcome was told.
+                await self._servers.run(runtime, "leases", self._leasing("add", claim, self._lease))
             reply = await self._servers.run(runtime, "jobs/finish", call, answer, outcome.note)
         except StoreUnavailable as error:
             error.holds_answers = self._servers.replicas.were_seen
             raise
         if isinstance(reply, bytes):
             return Verdict(reply.decode())
-        self.everyones.note_end(claim, reply[0], reply[1:])
+        self.index.note_end(claim, reply[0], reply[1:])
         return len(reply) - 1
 
     async def read(self, runtime: Runtime, account: str, job_id: str) -> Snapshot | None:
@@ -144,7 +142,7 @@ class RedisJobs:
         call = self._under(claim.account), (claim.id, attempt, note_number(attempt + 1))
         await self._servers.run(runtime, "jobs/abandon", call, note)
         if claim.has_on_end:
-            await self._servers.run(runtime, "leases", self._indexing("put", claim, 0.0))
+            await self._servers.run(runtime, "leases", self._leasing("put", claim, 0.0))
 
     async def append(
         self,
@@ -175,7 +173,7 @@ class RedisJobs:
 
     async def lapsed(self, runtime: Runtime, most: int, after: str = "") -> list[Snapshot]:
         entries = await self._servers.run(
-            runtime, "leases", (self._index, ["lapsed"]), must_last=never
+            runtime, "leases", (self._resumable, ["lapsed"]), must_last=never
         )
         unread = sorted(it for it in map(bytes.decode, entries) if it[:32] > after)
         jobs: list[Snapshot] = []
@@ -186,7 +184,7 @@ class RedisJobs:
             for entry, reply in zip(due, replies, strict=True):
                 job, now, lease_now = job_of(entry[32:], reply[0]) if reply else (None, 0, 0)
                 if job is None or (job.state is not RUNNING and job.end_due is None):
-                    done.append((self._index, ("release", entry)))
+                    done.append((self._resumable, ("release", entry)))
                 elif job.awaits_another_attempt(lease_now) or job.owes_its_end(now):
                     jobs.append(job.snapshot(now, lease_now))
             await self._servers.run_all(runtime, "leases", done)
@@ -195,10 +193,10 @@ class RedisJobs:
     async def take_over(
         self, runtime: Runtime, claim: Claim, attempt: int, taker: str, max_running: int = 0
     ) -> bool:
-        await self._servers.run(runtime, "leases", self._indexing("add", claim, self._lease))
+        await self._servers.run(runtime, "leases", self._leasing("add", claim, self._lease))
         step = (claim.id, attempt, taker, self._lease, max_running)
         if is_taken := bool(await self._run(runtime, "take_over", claim.account, *step)):
-            self.everyones.note_running(claim)
+            self.index.note_running(claim)
         return is_taken
 
     async def put_off_end(
@@ -209,7 +207,7 @@ class RedisJobs:
         if is_done := bool(await self._run(runtime, "put_off_end", claim.account, *step)):
             # No longer than a lease, within which a later outcome would fall due.
             unread_for = min(seconds or 0.0, self._lease)
-            await self._servers.run(runtime, "leases", self._indexing("put", claim, unread_for))
+            await self._servers.run(runtime, "leases", self._leasing("put", claim, unread_for))
         return is_done
 
     async def list_jobs(
@@ -257,6 +255,6 @@ class RedisJobs:
         call = self._under(account), step
         return self._servers.run(runtime, f"jobs/{name}", call, must_last=must_last)
 
-    def _indexing(self, action: str, claim: Claim, lease: float) -> Call:
+    def _leasing(self, action: str, claim: Claim, lease: float) -> Call:
         lasts = claim.resume_within + claim.has_on_end * (claim.keep + claim.remember)
-        return self._index, (action, claim.id + claim.account, lease, lasts)
+        return self._resumable, (action, claim.id + claim.account, lease, lasts)
