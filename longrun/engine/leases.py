@@ -5,7 +5,6 @@ from contextlib import closing, suppress
 
 from longrun.core.errors import StoreUnavailable
 from longrun.core.stored_job import Verdict
-from longrun.engine.lookout import Lookout
 from longrun.engine.outages import OutageLog
 from longrun.engine.pools import Pools
 from longrun.engine.roster import Roster
@@ -20,6 +19,8 @@ from longrun.stores.protocol import Session, Slot, Terms
 _RENEWALS_PER_LEASE = 4
 _SHARE_PROGRESS_AFTER = 0.1
 _BATCH = 500
+_MOST_WATCHED = 100  # Some stores poll for news.
+_WATCH_AFTER = 1.0
 
 
 class Leases:
@@ -39,11 +40,11 @@ class Leases:
         self._open_session = open_session
         self._lease = terms.lease
         self._timers = terms.clock.real
+        self._waits = terms.clock.waits
         self._roster = roster
         self._runner = runner
         self._pools = pools
         self._outages = outages
-        self._lookout = Lookout(session.news, roster, terms.clock.waits)
         self._renewer = Chore(self._timers, terms.lease / _RENEWALS_PER_LEASE, self._renew_all)
         self._messenger = Chore(self._timers, _SHARE_PROGRESS_AFTER, self._renew_due)
         reset_now_and_after_forks(self)
@@ -96,7 +97,6 @@ class Leases:
         if not self._roster.leased() and not self._pools.held():
             self._renewer.cancel()
             self._messenger.cancel()
-            self._lookout.watch(())
 
     def _renew_if_overdue(self) -> None:
         runs, slots = self._roster.leased(), self._pools.held()
@@ -112,13 +112,12 @@ class Leases:
         for run in runs:
             if run.runtime in closed and run.outcome is None:
                 run_blocking(self._runner.interrupt(run, THREADS))
-        with suppress(RuntimeError):  # No thread can be had for the news.
-            self._lookout.watch(runs)
+        for run in runs[:_MOST_WATCHED]:  # The oldest are those that an operator may abandon.
+            if self._waits.now() - run.began >= _WATCH_AFTER:
+                with suppress(RuntimeError):  # No thread can be had. Renewals still tell it.
+                    self._runner.watch(run)
         self.renew(runs, slots, self._lease)
-        if self._roster.leased() or self._pools.held():
-            return True
-        self._lookout.watch(())
-        return False
+        return bool(self._roster.leased() or self._pools.held())
 
     def _renew_due(self) -> bool:
         due = [self._due.pop(job_id) for job_id in list(self._due)]

@@ -89,6 +89,7 @@ class Run(Struct, eq=False):
     stop_as: State | None = None  # How it ends if it now stops without an answer.
     stream: Publisher | None = None  # If its answer is read as it grows.
     is_abandoned: bool = False
+    is_watched: bool = False  # The store's news of it brings its renewal forward.
     error: tuple[str, str] | None = None  # In a line, and with its traceback.
     resumed_at: float = 0.0  # By the wall clock, after the first attempt.
     _stream_begun: Signal | None = None
@@ -208,6 +209,9 @@ class Run(Struct, eq=False):
         if ending:
             note.ending, note.ended_at = ending, self._clock.now()
         return note
+
+    def note_watch(self, is_watched: bool) -> None:
+        self.is_watched = is_watched
 
     def note_hand_over(self) -> None:
         self.is_handed_over = True

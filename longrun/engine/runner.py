@@ -106,6 +106,14 @@ class Runner:
         elif verdict is Verdict.UNKNOWN and run.outcome is None:
             await self.restore(runtime, run)
 
+    def watch(self, run: Run) -> None:
+        """Have news of its job renew it. Renew it after this, for what was said before."""
+        if not run.is_watched:
+            self._news.watch(run.claim.id, run.renew_soon)
+            run.note_watch(True)
+        if run.outcome is not None:  # Its handler may have returned just now.
+            self._unwatch(run)
+
     async def add_note(self, run: Run, note: bytes, runtime: Runtime) -> None:
         """For the rare one that cannot go with an outcome."""
         with suppress(ResultTooLarge):  # No job fails for want of room for it.
@@ -161,6 +169,8 @@ class Runner:
             if was_cancelled:
                 raise
         finally:
+            if run.is_watched:
+                self._unwatch(run)
             if run.outcome is not None:
                 self._roster.note_returned(run)
 
@@ -170,21 +180,25 @@ class Runner:
             run.began + kind.timeout, partial(run.stop, State.TIMED_OUT)
         )
         if kind.cancellable:
-            self._news.watch(run.claim.id, run.renew_soon)
-            run.renew_soon()  # Another process may have asked before the watch began.
+            self.watch(run)
+            run.renew_soon()
         try:
             yield
         finally:
             if timer:
                 self._waits.cancel(timer)
-            if kind.cancellable:
-                self._news.unwatch(run.claim.id, run.renew_soon)
+
+    def _unwatch(self, run: Run) -> None:
+        if run.is_watched:
+            run.note_watch(False)
+            self._news.unwatch(run.claim.id, run.renew_soon)
 
     async def _lose(self, runtime: Runtime, run: Run) -> None:
         """The job is another attempt's. Unless it can be resumed, nobody runs that one."""
         if run.journal is None or await self._is_abandoned(runtime, run):
             run.abandon()
         run.leave_to_others()
+        self._unwatch(run)  # Its handler may hang for ever.
 
     async def _is_abandoned(self, runtime: Runtime, run: Run) -> bool:
         job = await self._store.read(runtime, run.claim.account, run.claim.id)
