@@ -1,7 +1,7 @@
 """Keeps this process's jobs and slots alive in the store, from a thread that no handler blocks."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 
 from longrun.core.errors import StoreUnavailable
 from longrun.core.stored_job import Verdict
@@ -19,6 +19,8 @@ from longrun.stores.protocol import Session, Slot, Terms
 _RENEWALS_PER_LEASE = 4
 _SHARE_PROGRESS_AFTER = 0.1
 _BATCH = 500
+_MOST_WATCHED = 100  # Some stores poll for news.
+_WATCH_AFTER = 1.0
 
 
 class Leases:
@@ -38,6 +40,7 @@ class Leases:
         self._open_session = open_session
         self._lease = terms.lease
         self._timers = terms.clock.real
+        self._waits = terms.clock.waits
         self._roster = roster
         self._runner = runner
         self._pools = pools
@@ -109,6 +112,10 @@ class Leases:
         for run in runs:
             if run.runtime in closed and run.outcome is None:
                 run_blocking(self._runner.interrupt(run, THREADS))
+        for run in runs[:_MOST_WATCHED]:  # The oldest are those that an operator may abandon.
+            if self._waits.now() - run.began >= _WATCH_AFTER:
+                with suppress(RuntimeError):  # No thread can be had. Renewals still tell it.
+                    self._runner.watch(run)
         self.renew(runs, slots, self._lease)
         return bool(self._roster.leased() or self._pools.held())
 

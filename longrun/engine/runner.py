@@ -101,12 +101,18 @@ class Runner:
         if verdict is Verdict.STOP:
             run.stop(State.CANCELLED)
         elif verdict is Verdict.LOST and run.outcome is None:
-            if run.journal is None or await self._is_abandoned(runtime, run):
-                run.abandon()
-            run.leave_to_others()
+            await self._lose(runtime, run)
             await self.end(runtime, run, Outcome(INTERRUPTED))
         elif verdict is Verdict.UNKNOWN and run.outcome is None:
             await self.restore(runtime, run)
+
+    def watch(self, run: Run) -> None:
+        """Have news of its job renew it. Renew it after this, for what was said before."""
+        if not run.is_watched:
+            self._news.watch(run.claim.id, run.renew_soon)
+            run.note_watch(True)
+        if run.outcome is not None:  # Its handler may have returned just now.
+            self._unwatch(run)
 
     async def add_note(self, run: Run, note: bytes, runtime: Runtime) -> None:
         """For the rare one that cannot go with an outcome."""
@@ -147,7 +153,8 @@ class Runner:
             was_cancelled = runtime.was_aborted(error)
             if not was_cancelled and run.stop_as is None and not isinstance(error, JobCancelled):
                 when = "" if run.outcome is None else " after its answer"
-                logger.exception("Job %s raised%s", claim.id, when, extra={"job_id": claim.id})
+                with suppress(Exception):  # It must end, even if its error cannot be printed.
+                    logger.exception("Job %s raised%s", claim.id, when, extra={"job_id": claim.id})
                 run.note_error(error)
             elif run.stop_as is State.TIMED_OUT:
                 run.note_error(error)  # Its traceback says where the time went.
@@ -162,6 +169,8 @@ class Runner:
             if was_cancelled:
                 raise
         finally:
+            if run.is_watched:
+                self._unwatch(run)
             if run.outcome is not None:
                 self._roster.note_returned(run)
 
@@ -171,15 +180,25 @@ class Runner:
             run.began + kind.timeout, partial(run.stop, State.TIMED_OUT)
         )
         if kind.cancellable:
-            self._news.watch(run.claim.id, run.renew_soon)
-            run.renew_soon()  # Another process may have asked before the watch began.
+            self.watch(run)
+            run.renew_soon()
         try:
             yield
         finally:
             if timer:
                 self._waits.cancel(timer)
-            if kind.cancellable:
-                self._news.unwatch(run.claim.id, run.renew_soon)
+
+    def _unwatch(self, run: Run) -> None:
+        if run.is_watched:
+            run.note_watch(False)
+            self._news.unwatch(run.claim.id, run.renew_soon)
+
+    async def _lose(self, runtime: Runtime, run: Run) -> None:
+        """The job is another attempt's. Unless it can be resumed, nobody runs that one."""
+        if run.journal is None or await self._is_abandoned(runtime, run):
+            run.abandon()
+        run.leave_to_others()
+        self._unwatch(run)  # Its handler may hang for ever.
 
     async def _is_abandoned(self, runtime: Runtime, run: Run) -> bool:
         job = await self._store.read(runtime, run.claim.account, run.claim.id)
@@ -210,7 +229,7 @@ class Runner:
             run.retract(State.TOO_LARGE if isinstance(error, ResultTooLarge) else State.CRASHED)
             evicted = await self._write(runtime, run)
         if evicted is Verdict.LOST:
-            run.leave_to_others()
+            await self._lose(runtime, run)
         elif run.on_stored is not None:
             run.on_stored(run)
         self._roster.note_stored(run)
