@@ -267,6 +267,8 @@ class Engine:
         for part in (self._roster, self._pools, self._backlog, self._behind, self._endings):
             part.reset()
         if lapse:
+            for run in runs:  # Or a renewal that is on its way would bring the lease back.
+                run.note_hand_over()
             self._leases.renew(runs, slots, 0.0)
         for run in active:
             run.stop(INTERRUPTED, even_after_its_answer=True)

@@ -207,6 +207,20 @@ def test_results_are_written_behind_and_the_job_keeps_its_progress(make, work, g
     )
 
 
+def test_a_renewal_that_overtakes_a_crash_does_not_put_off_the_next_attempt(make, work, gate):
+    def export():
+        work("waiting")
+        gate.wait(60)
+
+    jobs = make(Jobs, resume={EXPORT: export})
+    jobs.run(EXPORT, export, wait=0)
+    eventually(lambda: work.ran["waiting"])
+    on_its_way = jobs._engine._roster.leased()
+    crash(jobs)
+    jobs._engine._leases.renew(on_its_way, [], 3600)
+    eventually(lambda: work.ran["waiting"] == 2)
+
+
 def test_outside_a_resumable_job_a_step_is_a_call(work):
     async def both():
         return [await astep("a", work, "a", {1}), await astep("a", anyio.sleep, 0)]
