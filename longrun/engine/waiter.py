@@ -7,9 +7,8 @@ from longrun.core.stored_job import Snapshot
 from longrun.engine.pages import read_head
 from longrun.engine.roster import Roster
 from longrun.engine.run import Run
-from longrun.runtime.base import Runtime, Signal
+from longrun.runtime.base import Deadline, Runtime, Signal
 from longrun.runtime.clock import Clock
-from longrun.runtime.timers import Timers
 from longrun.stores.protocol import Session
 
 # Two hosts never measure a lease quite alike, and a look that comes too soon is wasted.
@@ -57,10 +56,10 @@ class Waiter:
             return replace(job, head=run.stream and run.stream.feed.head)
         return replace(job, head=await read_head(self._store, runtime, job.claim))
 
-    def after(self, seconds: float) -> tuple[Timers, float]:
+    def after(self, seconds: float) -> Deadline:
         return self._real, self._real.now() + seconds
 
-    def after_the_lease_of(self, job: Snapshot) -> tuple[Timers, float]:
+    def after_the_lease_of(self, job: Snapshot) -> Deadline:
         """A process that dies sends no news, so that is when to look again."""
         return self.after(job.time_to_live + _AFTER_LEASE)
 
@@ -70,8 +69,8 @@ class Waiter:
         """Wait for a job just started; even past `deadline`, until it has shown a sign of life."""
         runtime, ended, grace_ends = run.runtime, run.ended, self._real.now() + grace
         if self._waits.now() < deadline:
-            also = (run.stream_begun(),) if or_its_stream else ()
-            await runtime.wait((ended, self.own_let_go, *also), (self._waits, deadline))
+            stream_begun = run.stream_begun() if or_its_stream else ended
+            await runtime.wait((ended, self.own_let_go, stream_begun), (self._waits, deadline))
         if not ended.is_set and self._real.now() < grace_ends:
             signs = (ended, run.stream_begun(), run.first_report())
             await runtime.wait(signs, (self._real, grace_ends))
@@ -82,7 +81,7 @@ class Waiter:
         self,
         runtime: Runtime,
         job: Snapshot,
-        until: tuple[Timers, float],
+        until: Deadline,
         *cut_short: Signal,
         or_its_stream: bool = False,
     ) -> Snapshot | None:
@@ -108,7 +107,7 @@ class Waiter:
         runtime: Runtime,
         job: Snapshot,
         let_go: tuple[Signal, ...],
-        until: tuple[Timers, float],
+        until: Deadline,
         or_its_stream: bool,
     ) -> Snapshot | None:
         claim, news = job.claim, Signal()

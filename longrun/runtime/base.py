@@ -13,6 +13,7 @@ from longrun.runtime.workers import WORKERS, BoundedWorkers
 
 T = TypeVar("T")
 Coro = Coroutine[Any, Any, T]
+Deadline = tuple[Timers, float]
 
 
 class Nap(Protocol):
@@ -35,7 +36,7 @@ class Task(Protocol):
     def cancel(self) -> object: ...
 
 
-class Signal(Struct, eq=False):
+class Signal(Struct, eq=False, gc=False):
     """Something that happens once, and that any runtime can wait for."""
 
     is_set: bool = False
@@ -153,12 +154,17 @@ class Runtime(ABC):
             raise errors.pop() if errors else DeadlinePassed
         return results[0]
 
-    async def wait(self, signals: Sequence[Signal], *deadlines: tuple[Timers, float]) -> None:
+    async def wait(
+        self,
+        signals: Sequence[Signal],
+        until: Deadline | None = None,
+        or_until: Deadline | None = None,
+    ) -> None:
         """Sleep until one of the signals is set, or until the first of the deadlines."""
-        nap, alarms = self.nap(), []
+        nap, alarm, other_alarm = self.nap(), None, None
         try:
-            for timers, deadline in deadlines:
-                alarms.append((timers, timers.call_at(deadline, nap.wake)))
+            alarm = until and until[0].call_at(until[1], nap.wake)
+            other_alarm = or_until and or_until[0].call_at(or_until[1], nap.wake)
             for signal in signals:
                 signal.sleepers[nap] = None
                 if signal.is_set:
@@ -167,8 +173,10 @@ class Runtime(ABC):
         finally:
             for signal in signals:
                 signal.sleepers.pop(nap, None)
-            for timers, alarm in alarms:
-                timers.cancel(alarm)
+            if until and alarm:
+                until[0].cancel(alarm)
+            if or_until and other_alarm:
+                or_until[0].cancel(other_alarm)
 
     async def sleep(self, timers: Timers, seconds: float) -> None:
         await self.wait((), (timers, timers.now() + seconds))
