@@ -207,6 +207,7 @@ def test_results_are_written_behind_and_the_job_keeps_its_progress(make, work, g
     )
 
 
+@on_each_store
 def test_a_renewal_that_overtakes_a_crash_does_not_put_off_the_next_attempt(make, work, gate):
     def export():
         work("waiting")
