@@ -32,7 +32,8 @@ def public_name(url: str) -> str:
     parts = urlsplit(url)
     if url.count("@") > parts.netloc.count("@"):  # A password may reach past the host's place.
         return parts.scheme
-    return f"{parts.scheme} {parts.netloc.rpartition('@')[2]}{parts.path}".strip()
+    start = f"{parts.scheme}://" if parts.scheme else ""
+    return start + parts.netloc.rpartition("@")[2] + parts.path
 
 
 def check_namespace(service: Jobs, namespace: str) -> None:

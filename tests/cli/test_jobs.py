@@ -110,7 +110,8 @@ def test_the_start_of_two_ids_names_neither():
 @pytest.mark.parametrize(
     "url, name",
     [
-        ("rediss://:hunter2@cache:6380/1?password=hunter2", "rediss cache:6380/1"),
+        ("rediss://:hunter2@cache:6380/1?password=hunter2", "rediss://cache:6380/1"),
+        ("sqlite:///jobs.db", "sqlite:///jobs.db"),
         ("postgresql://ann:hunter2#@db/app", "postgresql"),
         ("data/jobs.db", "data/jobs.db"),
     ],
