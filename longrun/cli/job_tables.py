@@ -44,6 +44,8 @@ def _cells(job: JobSummary) -> dict[str, object]:
     at = job.progress
     counts = [f"{it:,}" for it in (at.done, at.total) if it is not None] if at else []
     status, outcome = str(job.status), "abandoned" if job.abandoned else str(job.outcome)
+    if job.awaits_worker:
+        outcome = "awaits a worker"
     return {
         "job": job.id,
         "account": job.account,

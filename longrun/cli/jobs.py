@@ -10,7 +10,13 @@ import typer
 from longrun import ConfigError, JobNotCancellable, JobNotFound, JobRecord, Jobs, Status
 from longrun.cli.job_input import seconds_of, whole_id
 from longrun.cli.job_tables import list_as_text, record_as_text
-from longrun.cli.store_options import NamespaceOption, StoreOption, check_namespace, existing_store
+from longrun.cli.store_options import (
+    NamespaceOption,
+    StoreOption,
+    check_namespace,
+    existing_store,
+    public_name,
+)
 from longrun.cli.terminal import complain
 
 _CANCEL_WAIT = 5
@@ -32,7 +38,7 @@ def jobs(
     account: Annotated[str | None, typer.Option(help="Look at this account alone.")] = None,
     kind: Annotated[str | None, typer.Option(help="List only this kind.")] = None,
     status: Annotated[
-        Status | None, typer.Option(case_sensitive=False, help="List only such jobs.")
+        str | None, typer.Option(help="A status, as running or failed, or an outcome, as crashed.")
     ] = None,
     key: Annotated[str | None, typer.Option(help="Find jobs by their idempotency key.")] = None,
     newer_than: Annotated[
@@ -65,13 +71,14 @@ def jobs(
             account=account, kind=kind, status=status, key=key, newer_than=newer,
             older_than=older, limit=limit + 1 if limit else None,
         )  # fmt: skip
-        if not found:
-            check_namespace(service, namespace)
+        has_any = bool(found) or check_namespace(service, namespace)
     shown = found[: limit or None]
     text = json.dumps([it.as_dict() for it in shown], indent=2) if as_json else list_as_text(shown)
     print(text, flush=True)  # Ahead of the remarks, which would otherwise scroll away.
     if len(shown) < len(found):
         complain(f"these are the newest {limit}: raise --limit, or make it 0 for all")
+    elif not has_any and not as_json:
+        complain(f"{public_name(store or '')} lists no job at all: is it the app's store?")
     elif not found and (account or kind or key) and not as_json:
         complain("an account, kind or key must match exactly, in letter case too")
 

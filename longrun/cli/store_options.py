@@ -1,5 +1,6 @@
 """How the commands that look into a store are told which."""
 
+import re
 from typing import Annotated
 from urllib.parse import quote, urlsplit
 
@@ -18,7 +19,7 @@ NamespaceOption = Annotated[str, typer.Option(help="The service's namespace.")]
 def existing_store(url: str | None) -> Store:
     if not url:
         raise ConfigError("name the store with --store URL, or in LONGRUN_STORE")
-    is_path = ":/" not in url and "@" not in url
+    is_path = not re.search(r":/|@|:[0-9]+(/|$)", url)  # Not a URL, nor one without its scheme.
     store = open_store(f"sqlite:///{quote(url)}" if is_path else url, create=False)
     if isinstance(store, MemoryStore):
         raise ConfigError(
@@ -36,9 +37,12 @@ def public_name(url: str) -> str:
     return start + parts.netloc.rpartition("@")[2] + parts.path
 
 
-def check_namespace(service: Jobs, namespace: str) -> None:
-    """Only a namespace that seems empty is worth the slow look at all the others."""
-    known = [] if service.search(limit=1) else service.namespaces()
+def check_namespace(service: Jobs, namespace: str) -> bool:
+    """Say whether it lists any job. Only if not is the slow look at all the others worth it."""
+    if service.search(limit=1):
+        return True
+    known = service.namespaces()
     if known and namespace.strip() not in known:
         names = printable(", ".join(known))
         raise ConfigError(f"the store has no jobs in the namespace {namespace!r}: it has {names}")
+    return False

@@ -14,8 +14,8 @@ class MissingExtra(ConfigError, ImportError):
 
     def __init__(self, feature: str, extra: str) -> None:
         super().__init__(
-            f"{feature} needs longrun's '{extra}' extra: "
-            f'run pip install ".[{extra}]" in a checkout of longrun'
+            f"{feature} needs longrun's '{extra}' extra: run "
+            f'pip install "longrun[{extra}] @ git+<URL>", or pip install ".[{extra}]" in a clone'
         )
 
 

@@ -78,7 +78,9 @@ WHY_NO_ANSWER = {
     State.TOO_LARGE: "The job ran, but its answer is too large to keep. Ask for less at a time.",
     State.TIMED_OUT: "The job was stopped at its time limit. It may be partly done.",
     State.CANCELLED: "The job was cancelled. It may be partly done.",
-    State.INTERRUPTED: "The process that ran the job died or was stopped. It may be partly done.",
+    State.INTERRUPTED: (
+        "The job's process died or was stopped, or an operator ended it. It may be partly done."
+    ),
     State.EXPIRED: "The job has ended, and its answer is no longer kept.",
 }
 

@@ -346,8 +346,9 @@ class Engine:
             self.emit(Refused("job_capacity" if is_account_full else "server_busy", kind.name))
         if is_account_full:
             return AccountBusy(
-                f"This account already runs {kind.max_running} jobs of the kind '{kind.name}'. "
-                "Nothing was started: send the request again when one has ended.",
+                f"This account already runs all the jobs of the kind '{kind.name}' that it may "
+                f"({kind.max_running}). Nothing was started: send the request again when one has "
+                "ended.",
                 _RETRY_WHEN_ACCOUNT_FULL,
             )
         is_open = self._roster.is_open

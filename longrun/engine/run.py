@@ -1,5 +1,6 @@
 """One attempt at a job in this process, and what its handler sees of it."""
 
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context, ContextVar
 from typing import NamedTuple, NoReturn, Protocol
@@ -22,6 +23,8 @@ from longrun.runtime.forks import ForkSafeLock
 from longrun.runtime.process import THIS_PROCESS
 from longrun.runtime.workers import BoundedWorkers
 from longrun.stores.protocol import Renewal, Slot
+
+logger = logging.getLogger("longrun")
 
 _LOOK_EVERY = 0.01
 _MOST_THREADS = 32
@@ -300,6 +303,8 @@ def note_error(error: BaseException | None) -> None:
     """For a framework that turns an error into its own page, so that no job would see it."""
     if error is not None and (run := CURRENT_RUN.get()) is not None:
         run.note_error(error)
+        job_id, name = run.claim.id, type(error).__name__  # The framework logs the rest.
+        logger.warning("Job %s raised %s", job_id, name, extra={"job_id": job_id})
 
 
 def threads_of_current_job() -> BoundedWorkers | None:

@@ -67,8 +67,8 @@ class Runner:
             if judged is None:
                 run.leave_to_others()
         if judged is not None and outcome.state is INTERRUPTED:
-            job_id = run.claim.id
-            logger.warning("Job %s was interrupted", job_id, extra={"job_id": job_id})
+            job_id, how = run.claim.id, "abandoned" if run.is_abandoned else "interrupted"
+            logger.warning("Job %s was %s", job_id, how, extra={"job_id": job_id})
         save = partial(self._hand_over, run, journal) if journal and not judged else None
         try:
             if run.slots:
@@ -177,7 +177,7 @@ class Runner:
     @contextmanager
     def _stoppable(self, run: Run, kind: Kind) -> Iterator[None]:
         timer = kind.timeout and self._waits.call_at(
-            run.began + kind.timeout, partial(run.stop, State.TIMED_OUT)
+            run.began + kind.timeout, partial(_time_out, run)
         )
         if kind.cancellable:
             self.watch(run)
@@ -252,6 +252,15 @@ class Runner:
         if run.error is not None or run.journal is not None:
             outcome = replace(outcome, note=_note_of(run))
         return await self._store.finish(runtime, run.claim, run.attempt, outcome)
+
+
+def _time_out(run: Run) -> None:
+    run.stop(State.TIMED_OUT)
+    if run.stop_as is State.TIMED_OUT:  # A handler that hangs would leave no other sign.
+        job_id = run.claim.id
+        logger.warning(
+            "Job %s is past its timeout, and must stop", job_id, extra={"job_id": job_id}
+        )
 
 
 def _note_of(run: Run) -> bytes:

@@ -203,6 +203,8 @@ class Longrun:
         self._engine.drain_on_stop_signal(before_the_server=False)
         self._started_in = os.getpid()
         for host in list(self._hosts):
+            if host.entrance is not None and not host.is_ready:
+                host.prepare(warn=False)  # WSGI has no other start at which to refuse an app.
             host.start()
 
     def close(self) -> None:

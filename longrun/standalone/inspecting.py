@@ -9,7 +9,7 @@ from longrun.core.checks import Duration
 from longrun.core.claim import parse_job_id
 from longrun.core.errors import ConfigError, JobNotFound
 from longrun.core.idempotency import parse_key
-from longrun.core.job_state import STATUS_OF, Status
+from longrun.core.job_state import STATUS_OF, State, Status
 from longrun.core.query import Query
 from longrun.engine.engine import Engine
 from longrun.engine.inspecting.records import JobRecord, JobSummary
@@ -39,7 +39,7 @@ async def search(
         key="" if key is None else parse_key(checks.name("key", key)),
         account=_account(filters.get("account")),
         kind="" if kind is None else checks.name("kind", kind),
-        states=tuple(it for it, status in STATUS_OF.items() if status in _statuses(filters)),
+        states=_states(filters.get("status")),
         since=0.0 if newer is None else max(0.0, now - checks.seconds("newer_than", newer)),
         before=Query().before if older is None else (now - checks.seconds("older_than", older), ""),
     )
@@ -65,8 +65,11 @@ def _account(account: object) -> str:
     return "" if account is None else identifier("account", account)
 
 
-def _statuses(filters: Filters) -> list[Status]:
-    status = filters.get("status")
-    if found := [it for it in Status if status is None or it == status]:
+def _states(status: object) -> tuple[State, ...]:
+    """Those that have this status, or the one outcome of this name."""
+    if status is None:
+        return tuple(STATUS_OF)
+    name = "_".join(str(status).lower().replace("-", " ").split()).replace("canceled", "cancelled")
+    if found := tuple(state for state, own in STATUS_OF.items() if name in (state, own)):
         return found
-    raise ConfigError(f"status must be one of {', '.join(Status)}, not {status!r}")
+    raise ConfigError(f"status must be one of {', '.join(STATUS_OF)}, not {status!r}")

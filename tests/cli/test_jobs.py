@@ -69,6 +69,12 @@ def test_a_list_is_filtered_and_a_record_stays_text(longrun, sqlite_url):
     assert b"\x1b" not in result.out and b"\nstatus  completed" not in result.out
 
 
+def test_a_store_that_may_be_the_wrong_one_is_named(longrun, sqlite_url):
+    with Jobs(sqlite_url):
+        assert sqlite_url in longrun("jobs", "--store", sqlite_url, "--key", "order-1").err
+    assert "redis://host" in one_line(longrun("jobs", "--store", "127.0.0.1:6379"))
+
+
 def test_a_job_that_may_not_be_cancelled_says_so(longrun, sqlite_url, tmp_path):
     with Jobs(sqlite_url, drain=0) as jobs:
         job = jobs.run(Kind("export"), until_cancelled, wait=0)

@@ -9,6 +9,7 @@ from longrun.events import JobEnded
 from longrun.runtime.clock import Clock
 from longrun.runtime.timers import Timers
 from longrun.stores import MemoryStore, open_store
+from longrun.testing import crash
 from tests.support.processes import eventually
 
 REPORT, EXPORT = Kind("report"), Kind("export", max_running=1)
@@ -42,6 +43,42 @@ def test_a_search_filters_and_a_record_goes_with_its_answer(jobs, clock):
     assert (found(), found(key="first")) == ([new.id], [old.id])
     record = jobs.inspect(old.id)
     assert (record.status, record.worker, record.traceback) == ("expired", None, None)
+
+
+def test_a_search_takes_an_outcome_for_a_status(store_url, gate):
+    with Jobs(store_url) as jobs:
+        crashed, hung = jobs.run(REPORT, fail), jobs.run(EXPORT, gate.wait, 60, wait=0)
+        jobs.abandon(hung.id)
+        gate.set()
+        wanted = {" Crashed ": [crashed], "interrupted": [hung], "FAILED": [hung, crashed]}
+        for status, found in (wanted | {"timed out": [], "canceled": []}).items():
+            assert [it.id for it in jobs.search(status=status)] == [it.id for it in found]
+
+
+def test_a_resumable_job_without_a_worker_says_so(store_url, gate):
+    def export():
+        step("mail", gate.wait, 60)
+
+    store = open_store(store_url)
+    with Jobs(store, resume={RESUMABLE: export}, drain=0) as worker, Jobs(store) as operator:
+        job = worker.run(RESUMABLE, export, wait=0)
+        eventually(lambda: operator.inspect(job.id).steps)
+        assert not operator.inspect(job.id).awaits_worker
+        worker._engine.scout.remove(worker._flow._station)  # Nobody is left to take it up.
+        crash(worker)
+        gate.set()
+        [listed], record = operator.search(status="running"), operator.inspect(job.id)
+    assert listed.awaits_worker and record.as_dict()["awaitsWorker"]
+    assert (record.attempts[0].outcome, record.steps[0].outcome) == ("lost", "cut off")
+
+
+def test_a_job_that_hangs_past_its_timeout_is_logged(gate, caplog):
+    with Jobs("memory://") as jobs:
+        job = jobs.run(Kind("hung", timeout=0.01), gate.wait, 60, wait=0)
+        eventually(lambda: f"{job.id} is past its timeout" in caplog.text)
+        jobs.abandon(job.id)
+        eventually(lambda: f"{job.id} was abandoned" in caplog.text)
+        gate.set()
 
 
 def test_an_abandoned_job_frees_its_slot_and_its_late_result_is_dropped(make, gate, later):

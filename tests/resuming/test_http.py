@@ -216,6 +216,13 @@ def test_a_request_is_stored_sealed_until_its_job_ends(serve, sqlite_url, orphan
 
 
 @on_memory
+@pytest.mark.parametrize("stack", [wsgi_stack])
+def test_a_servers_hook_refuses_an_app_that_could_serve_nothing(serve):
+    with pytest.raises(ConfigError, match="secret="):
+        serve(EXPORT).longrun.start()
+
+
+@on_memory
 def test_a_resumable_route_needs_a_secret(serve):
     with pytest.raises(ConfigError, match="secret="):
         serve(EXPORT).post()

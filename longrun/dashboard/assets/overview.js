@@ -83,6 +83,6 @@ export function list({ jobs, before }, filters) {
       before && h("a", { href: listOf({ ...Object.fromEntries(filters), before }) }, "Older jobs"),
       jobs.length
         ? table(jobs, "Job", "Account", "Outcome", detail, "Started", "Run time")
-        : empty("No job matches. Letter case counts, and a job is listed only until its answer expires.")),
+        : empty("No job matches. An id must be whole, letter case counts, and a job is listed only until its answer expires.")),
   ];
 }

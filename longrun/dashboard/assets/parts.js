@@ -42,6 +42,7 @@ export function ago(time, laterByMs = 0) {
 }
 
 export function badge(job) {
+  if (job.awaitsWorker) return h("span.badge.dot.cancelled", "awaits a worker");
   const outcome = job.abandoned ? "abandoned" : job.outcome.replace("_", " ");
   return h(`span.badge.dot.${job.status}`, outcome);
 }
@@ -78,7 +79,7 @@ const COLUMNS = {
   Progress: (job) => job.status === "running" && progress(job),
   Error: (job) => h("span.code.cut", { title: job.error ?? "" }, job.error),
   Worker: (job) => [
-    h(".code.cut", job.worker),
+    job.awaitsWorker ? badge(job) : h(".code.cut", job.worker),
     job.attempt > 1 && h(".muted", `attempt ${job.attempt}`),
   ],
   Started: (job) => ago(job.startedAt),

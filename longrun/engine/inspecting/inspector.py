@@ -51,7 +51,8 @@ class Inspector:
         steps, count = last.steps, last.step_count
         if not steps and job.state in UNFINISHED:  # No outcome has brought them.
             history = await History.read(runtime, self._store, job.claim)
-            timeline = Timeline(history.timings(job.attempt if job.state is RUNNING else 0))
+            is_under_way = job.state is RUNNING and not JobSummary(job).awaits_worker
+            timeline = Timeline(history.timings(job.attempt if is_under_way else 0))
             steps, count = timeline.steps(), timeline.count
         if job.state not in (RUNNING, COMPLETED, EXPIRED) and not last.error:
             job = await self._with_answer(runtime, job)  # Which says why it failed.

@@ -60,6 +60,12 @@ class JobSummary(Job):
         return self._abandonment is not None
 
     @property
+    def awaits_worker(self) -> bool:
+        """Whether it is resumable, and no worker has taken it up since the last one left."""
+        job = self._job
+        return job.state is RUNNING and 0 < job.time_to_live <= job.claim.resume_within
+
+    @property
     def attempt(self) -> int:
         """The number of the latest."""
         return self._job.attempt - self.abandoned
@@ -86,6 +92,7 @@ class JobSummary(Job):
             "error": self.error,
             **{name: getattr(self, name) for name in ("key", "method", "path", "user", "worker")},
             **{name: getattr(self, name) for name in ("attempt", "cancellable", "abandoned")},
+            "awaitsWorker": self.awaits_worker,
         }
 
     @property
@@ -153,7 +160,7 @@ class JobRecord(JobSummary):
         ended_at, outcome = note.ended_at, note.ending or "lost"
         if note.attempt == self.attempt and not note.ending:
             if self.outcome is RUNNING:
-                outcome = RUNNING
+                outcome = outcome if self.awaits_worker else RUNNING
             elif self.abandoned or self.outcome is not State.INTERRUPTED:
                 ended_at = self.started_at + self.elapsed
                 outcome = ABANDONED if self.abandoned else self.outcome
