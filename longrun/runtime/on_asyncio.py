@@ -97,8 +97,8 @@ class _Reader:
                 if self.received is not None:
                     sleeper.wake_on_loop()
 
-        readers[sock] = self
         loop.add_reader(descriptor, on_readable)
+        readers[sock] = self
 
 
 class AsyncioRuntime(Runtime):
@@ -169,7 +169,10 @@ class AsyncioRuntime(Runtime):
             (loop.remove_writer if to_write else loop.remove_reader)(descriptor)
 
     async def receive(self, sock: S, timeout: float, read: Callable[[S], T | None]) -> T:
-        reader = self._readers.get(sock) or _Reader(self.loop, sock, self._readers)
+        try:
+            reader = self._readers.get(sock) or _Reader(self.loop, sock, self._readers)
+        except OSError:  # No descriptor is to be had, and the reply is on its way.
+            return await super().receive(sock, timeout, read)
         nap = _AsyncioNap(self)
         timer = REAL_TIMERS.call_at(REAL_TIMERS.now() + timeout, nap.wake)
         reader.wanted = read, nap

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import resource
 import signal
 import threading
 import time
@@ -13,7 +14,7 @@ import psycopg
 import pytest
 import trio
 
-from longrun import StoreUnavailable
+from longrun import AsyncJobs, Jobs, Kind, StoreUnavailable
 from longrun.runtime.loops import current_runtime
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.stores import (
@@ -91,6 +92,26 @@ def test_a_loop_that_blocks_in_mid_trip_holds_up_nobody(postgres_url):
             assert await task == pieces
 
         asyncio.run(block())
+
+
+def test_a_process_with_no_descriptor_to_spare_still_stores_an_answer(postgres_url):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+
+    async def work():
+        return "done"
+
+    async def main(most_descriptors):
+        jobs = AsyncJobs(postgres_url)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, limits[1]))
+        try:
+            return (await jobs.run(Kind("report"), work)).result
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+            await jobs.aclose()
+
+    with Jobs(postgres_url) as keeps_it_connected:
+        keeps_it_connected.run(Kind("report"), int)
+        assert asyncio.run(main(limits[0])) == asyncio.run(main(3)) == "done"
 
 
 def test_a_cancelled_step_leaves_its_reply_to_nobody_else(postgres_url):
