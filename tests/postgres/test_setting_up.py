@@ -88,6 +88,7 @@ def test_a_wrong_setting_is_named_and_the_password_is_not(guarded, url, cause):
     with pytest.raises(kind, match=cause) as caught:
         run_a_job("postgresql://" + url.format(**places))
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+    assert not caught.value.may_have_landed
 
 
 def test_a_server_that_is_away_is_no_misconfiguration():

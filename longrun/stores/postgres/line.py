@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence, Sized
+from copy import copy
 
 import psycopg
 from psycopg.pq.abc import PGresult
@@ -182,8 +183,7 @@ class Line:
                 self._move()
                 return
             for trip in list(self._trips):
-                kind = StoreUnavailable if trip.sendings else type(outcome)
-                self._end(trip, kind(*outcome.args))
+                self._end(trip, StoreUnavailable(*outcome.args) if trip.sendings else copy(outcome))
 
     def _end_if_overdue(self, trip: _Trip) -> None:
         if trip.outcome is None and real_monotonic() - trip.heard_at >= trip.patience:
