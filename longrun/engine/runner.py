@@ -66,6 +66,8 @@ class Runner:
                 return
             if judged is None:
                 run.leave_to_others()
+        if run.is_watched:  # Its handler may hang for ever.
+            self._unwatch(run)
         if judged is not None and outcome.state is INTERRUPTED:
             job_id = run.claim.id
             logger.warning("Job %s was interrupted", job_id, extra={"job_id": job_id})
@@ -111,7 +113,7 @@ class Runner:
         if not run.is_watched:
             self._news.watch(run.claim.id, run.renew_soon)
             run.note_watch(True)
-        if run.outcome is not None:  # Its handler may have returned just now.
+        if run.outcome is not None:  # It may have ended just now.
             self._unwatch(run)
 
     async def add_note(self, run: Run, note: bytes, runtime: Runtime) -> None:
@@ -189,16 +191,14 @@ class Runner:
                 self._waits.cancel(timer)
 
     def _unwatch(self, run: Run) -> None:
-        if run.is_watched:
-            run.note_watch(False)
-            self._news.unwatch(run.claim.id, run.renew_soon)
+        run.note_watch(False)
+        self._news.unwatch(run.claim.id, run.renew_soon)
 
     async def _lose(self, runtime: Runtime, run: Run) -> None:
         """The job is another attempt's. Unless it can be resumed, nobody runs that one."""
         if run.journal is None or await self._is_abandoned(runtime, run):
             run.abandon()
         run.leave_to_others()
-        self._unwatch(run)  # Its handler may hang for ever.
 
     async def _is_abandoned(self, runtime: Runtime, run: Run) -> bool:
         job = await self._store.read(runtime, run.claim.account, run.claim.id)

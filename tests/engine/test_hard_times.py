@@ -94,6 +94,20 @@ def test_a_claim_that_waited_on_a_blocked_loop_starts_with_a_whole_lease(sqlite_
     assert asyncio.run(scenario()) == "running"
 
 
+@pytest.mark.parametrize("cancellable", [True, False])
+def test_a_hung_job_keeps_no_closed_store_busy(sqlite_url, gate, cancellable, monkeypatch):
+    monkeypatch.setattr("longrun.engine.leases._WATCH_AFTER", 0.0)
+    jobs = Jobs(sqlite_url, drain=0, lease=1)
+    watched = jobs._engine._session.news.by_job
+    try:
+        jobs.run(Kind("report", cancellable=cancellable), gate.wait, wait=0)
+        eventually(lambda: watched)
+        jobs.close()
+        assert not watched
+    finally:
+        gate.set()
+
+
 def test_a_refusal_is_false():
     limiter = Limiter("memory://")
     assert [bool(limiter.hit(Limit("1/minute"), "acme")) for _ in range(2)] == [True, False]
