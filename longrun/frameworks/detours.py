@@ -36,7 +36,12 @@ class RouterGuard:
 def _covers(had: Plan, due: Plan) -> bool:
     # A limit with no `on` is missing only where the app has exempted the path as it was sent.
     limits = {it.name for it in due.limits if it.on} - {it.name for it in had.limits}
-    return not (limits or {*due.pools} - {*had.pools} or (due.route and not had.route))
+    if limits or {*due.pools} - {*had.pools}:
+        return False
+    if due.route is None or had.route is None:
+        return due.route is None
+    # A pattern may mean this handler, by the path as it is sent. A mark means its own.
+    return not had.has_marks or had.route.kind.name == due.route.kind.name
 
 
 def guard_in(app: Any) -> RouterGuard | None:

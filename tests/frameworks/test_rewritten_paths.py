@@ -112,6 +112,16 @@ def test_inside_install_a_request_is_refused_if_it_would_escape_its_rules(lr, ex
     assert not export.tenants
 
 
+def test_inside_install_a_job_of_one_kind_is_not_led_to_anothers_handler(lr, export, caplog):
+    app = installed(lr, export, AsgiTenants)
+    app.post("/north/exports")(as_job()(lambda: "another kind"))
+    app.post("/south/exports")(export)
+    with TestClient(app) as client:
+        assert client.post("/north/exports").status_code == 500
+        assert "outside=" in caplog.text and not export.tenants
+        assert client.post("/south/exports").json()["tenant"] == "south"
+
+
 def test_inside_install_patterns_may_name_the_path_as_it_is_sent(export, cleanup):
     routes = [Route("POST /{tenant}/exports"), Route("POST /other")]
     lr = longrun_with(routes=routes, check_routes=False, secret="a secret that is long enough")
