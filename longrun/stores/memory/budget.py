@@ -65,9 +65,7 @@ class Budget:
         self.size = size
         self.used = 0
         self.pinned = 0  # The part of `used` that never goes early: keys and running jobs.
-        self.growing = (
-            0  # The part that streams, requests and steps hold, which cannot go early either.
-        )
+        self.growing = 0  # Nor does the part that streams, requests and steps hold.
         self.ranking = Ranking()
 
     def admits_job_of(self, account: Account) -> bool:
