@@ -4,8 +4,9 @@ import os
 import shutil
 import sqlite3
 import stat
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,7 @@ from longrun.core.errors import ResultTooLarge
 from longrun.runtime.base import Runtime
 from longrun.runtime.loops import current_runtime
 from longrun.stores import Admission, Blob, Rate, State, open_store
+from longrun.stores.sqlite import files
 from longrun.stores.sqlite.database import Database
 from longrun.testing import VirtualClock
 from longrun.testing.conformance.driver import LEASE, Driver, new_claim
@@ -236,6 +238,28 @@ def test_an_event_loop_leaves_checkpoints_to_a_thread(sqlite_url, path, monkeypa
 
     monkeypatch.setattr(Runtime, "call", noting)
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("part", ["jobs", "buckets"])
+def test_an_event_loop_leaves_closing_a_failed_file_to_a_thread(driver, part, monkeypatch):
+    older, _ = driver.complete(new_claim("older")), driver.complete(new_claim("newer"))
+    steps, closers = getattr(driver.session, part), []
+
+    async def main():
+        runtime, draws = current_runtime(), [("limit", "acme", Rate(9, 1e6, 9), 1)]
+        await driver.session.buckets.take(runtime, draws)
+        steps.db.cursor.execute("PRAGMA query_only = ON")
+        with suppress(StoreUnavailable):
+            if part == "jobs":
+                await steps.read(runtime, older.account, older.id)
+            else:
+                await steps.take(runtime, draws)
+
+    monkeypatch.setattr(
+        files, "remove_log_if_replaced", lambda *_: closers.append(threading.current_thread())
+    )
+    asyncio.run(main())
+    assert closers and threading.current_thread() not in closers
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ class Connection(ABC, Generic[Step]):
         ]
         self._pragmas: frozenset[str] = frozenset()
         self._commits_on_loop = 0
+        self._has_failed = False
         with _opening:
             _connections.add(self)
 
@@ -114,6 +115,9 @@ class Connection(ABC, Generic[Step]):
             self._is_on_loop = is_on_loop
             self._tried_at = now = real_monotonic()
             self._waited = now - began
+            if self._has_failed:
+                self._leave_the_loop()
+                self._disconnect()
             if self.cursor and now >= self._trusted_until:
                 if self._inodes != self._find_inodes():
                     self._leave_the_loop()
@@ -159,10 +163,11 @@ class Connection(ABC, Generic[Step]):
             raise WouldWait
 
     def _wait_out(self, failure: StoreUnavailable) -> None:
-        if not isinstance(failure, Locked):
+        self._has_failed |= not isinstance(failure, Locked)
+        self._leave_the_loop()  # Closing may checkpoint, and so wait for the disk.
+        if self._has_failed:
             self._disconnect()
             raise failure from None
-        self._leave_the_loop()
         # SQLite's own waiting starts at 1 ms, and backs off to 100.
         time.sleep(min(max(self._waited, 0.0001), 0.002))
         # A longer turn was spent waiting for the GIL, which says nothing about the store.
@@ -203,6 +208,7 @@ class Connection(ABC, Generic[Step]):
 
     def _disconnect(self) -> None:
         with _opening, suppress(OSError):
+            self._has_failed = False
             if self.cursor is not None:
                 connection, self.cursor = self.cursor.connection, None
                 self._pragmas, self._commits_on_loop = frozenset(), 0
