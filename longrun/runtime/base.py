@@ -36,7 +36,7 @@ class Task(Protocol):
     def cancel(self) -> object: ...
 
 
-class Signal(Struct, eq=False, gc=False):
+class Signal(Struct, eq=False):
     """Something that happens once, and that any runtime can wait for."""
 
     is_set: bool = False

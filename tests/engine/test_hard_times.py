@@ -2,14 +2,18 @@
 
 import asyncio
 import contextlib
+import gc
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from longrun import AsyncJobs, ConfigError, Jobs, Kind, Limit, Limiter, StoreUnavailable, progress
+from longrun.runtime.base import Signal
 from longrun.runtime.chore import Chore
+from longrun.runtime.loops import current_runtime
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.runtime.timers import REAL_TIMERS
 from longrun.runtime.workers import WORKERS
@@ -106,6 +110,19 @@ def test_a_hung_job_keeps_no_closed_store_busy(sqlite_url, gate, cancellable, mo
         assert not watched
     finally:
         gate.set()
+
+
+def test_a_loop_that_is_closed_under_a_waiter_lets_go_of_it():
+    async def wait():
+        await current_runtime().wait((Signal(),))
+
+    loop = asyncio.new_event_loop()
+    loop.set_exception_handler(lambda *_: None)
+    waiter = weakref.ref(loop.create_task(wait()))
+    loop.run_until_complete(asyncio.sleep(0))
+    loop.close()
+    gc.collect()
+    assert waiter() is None
 
 
 def test_a_refusal_is_false():
