@@ -2,14 +2,18 @@
 
 import asyncio
 import contextlib
+import gc
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from longrun import AsyncJobs, ConfigError, Jobs, Kind, Limit, Limiter, StoreUnavailable, progress
+from longrun.runtime.base import Signal
 from longrun.runtime.chore import Chore
+from longrun.runtime.loops import current_runtime
 from longrun.runtime.threads import THREADS, run_blocking
 from longrun.runtime.timers import REAL_TIMERS
 from longrun.runtime.workers import WORKERS
@@ -92,6 +96,33 @@ def test_a_claim_that_waited_on_a_blocked_loop_starts_with_a_whole_lease(sqlite_
             return (await running).result
 
     assert asyncio.run(scenario()) == "running"
+
+
+@pytest.mark.parametrize("cancellable", [True, False])
+def test_a_hung_job_keeps_no_closed_store_busy(sqlite_url, gate, cancellable, monkeypatch):
+    monkeypatch.setattr("longrun.engine.leases._WATCH_AFTER", 0.0)
+    jobs = Jobs(sqlite_url, drain=0, lease=1)
+    watched = jobs._engine._session.news.by_job
+    try:
+        jobs.run(Kind("report", cancellable=cancellable), gate.wait, wait=0)
+        eventually(lambda: watched)
+        jobs.close()
+        assert not watched
+    finally:
+        gate.set()
+
+
+def test_a_loop_that_is_closed_under_a_waiter_lets_go_of_it():
+    async def wait():
+        await current_runtime().wait((Signal(),))
+
+    loop = asyncio.new_event_loop()
+    loop.set_exception_handler(lambda *_: None)
+    waiter = weakref.ref(loop.create_task(wait()))
+    loop.run_until_complete(asyncio.sleep(0))
+    loop.close()
+    gc.collect()
+    assert waiter() is None
 
 
 def test_a_refusal_is_false():
