@@ -45,7 +45,7 @@ def canonical_json(document: bytes) -> bytes:
     """The canonical spelling of `document`, or `document` itself if it does not parse."""
     try:
         canonical = _encode(_decode(document))
-        if canonical.find(_TOO_MANY_ZEROS) < 0:
+        if _TOO_MANY_ZEROS not in canonical:
             return canonical
         # It may hold a whole number that belongs in exponent form, and msgspec has no hook for one.
         return _encode(json.loads(canonical, parse_int=_exact_number, parse_float=_exact_number))

@@ -9,6 +9,7 @@ from typing import Any
 
 from longrun.core.patterns import ANY_SEGMENT, Pattern, split_path
 from longrun.frameworks.layers import has_longrun, may_end_broken_streams
+from longrun.http.cors import has_more_than_a_preflight
 from longrun.http.framework import UNUSED_METHOD, AppRoute, Framework
 from longrun.http.marks import knows_of_options, names_used_by
 
@@ -99,9 +100,14 @@ class Routed(Framework, ABC):
             parts = await self.parts_for(request) if parts is None else parts
         except Exception:  # A converter may need more of a request.
             return True
+
+        def expects_it(part: Any) -> bool:
+            """Only a guess, so it lets through no more than a browser would send."""
+            return not has_more_than_a_preflight(request) and knows_of_options(part)
+
         if not (functions := [it for it in parts or () if inspect.isroutine(without_partials(it))]):
-            return any(part and not knows_of_options(part) for part in parts or ())
-        return functions[0] in self._working_parts and not any(map(knows_of_options, functions))
+            return any(part and not expects_it(part) for part in parts or ())
+        return functions[0] in self._working_parts and not any(map(expects_it, functions))
 
     @cached_property
     def _working_parts(self) -> set[Any]:

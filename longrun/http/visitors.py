@@ -20,7 +20,7 @@ def visitor_of(request: Request) -> Visitor | None:
         return Visitor.HTMX
     destination = header(b"sec-fetch-dest")
     if destination is None:  # Browsers send it only to HTTPS and to localhost.
-        takes_pages = (header(b"accept") or b"").find(b"application/xhtml+xml") >= 0
+        takes_pages = b"application/xhtml+xml" in (header(b"accept") or b"")
         return Visitor.PAGE if takes_pages else None
     if destination in (b"document", b"iframe"):
         return Visitor.PAGE

@@ -127,6 +127,8 @@ def test_a_view_that_answers_preflights_itself_gets_them(on_django, view):
     client = on_django(as_job()(limited("1/hour")(view)))
     for _ in range(2):
         assert client.options("/exports", headers=PREFLIGHT).status_code == 204
+    forged = [client.options("/exports", headers=PREFLIGHT | TOKEN) for _ in range(2)]
+    assert "X-Job-Id" in forged[0].headers and forged[1].status_code == 429
 
 
 def test_under_a_pattern_only_what_no_browser_sends_is_counted(on_django):

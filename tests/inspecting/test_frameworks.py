@@ -58,10 +58,11 @@ def record_of(make_app):
 
 
 @pytest.mark.parametrize("framework", APPS)
-def test_an_error_behind_the_apps_own_page_is_recorded(framework):
+def test_an_error_behind_the_apps_own_page_is_recorded(framework, caplog):
     job = record_of(APPS[framework])
     assert (job.outcome, job.error, job.path) == ("failed", "KeyError: 'plan'", "/exports")
     assert ", in export\n" in job.traceback
+    assert f"Job {job.id} raised" in caplog.text
 
 
 def test_a_refusal_is_no_error():
