@@ -26,7 +26,8 @@ def test_a_stock_redis_counts_for_all_workers_even_while_the_jobs_store_is_away(
         for name in "ab":
             worker.begin(name, path="/pooled")
         assert {key.split(b":")[2] for key in stock.admin("KEYS", "*")} == {b"bucket", b"pool"}
-        assert {key.split(b":")[2] for key in redis_server.admin("KEYS", "*")} == {b"{acme}"}
+        of_jobs = {key.split(b":")[2] for key in redis_server.admin("KEYS", "*")}
+        assert of_jobs - {b"{/}index"} == {b"{acme}"}  # The index is written a moment later.
 
         proxy.refuse()
         time.sleep(1.5 * LEASE)
