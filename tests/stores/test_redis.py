@@ -226,7 +226,7 @@ def test_a_key_holds_while_its_slot_moves_to_another_node(tmp_path):
     ):
         first = jobs.run(REPORT, dict, account="acme", key="report-2027")
         source, target = sorted(nodes, key=lambda node: -node.admin("DBSIZE"))[:2]
-        slot, keys = source.admin("CLUSTER", "KEYSLOT", "acme"), source.admin("KEYS", "*")
+        slot, keys = source.admin("CLUSTER", "KEYSLOT", "acme"), source.admin("KEYS", "*{acme}*")
         target_id = target.admin("CLUSTER", "MYID")
         target.admin("CLUSTER", "SETSLOT", slot, "IMPORTING", source.admin("CLUSTER", "MYID"))
         source.admin("CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)
