@@ -113,9 +113,7 @@ class OnPostgres:
 
     @classmethod
     async def open(cls, store: Store) -> "OnPostgres":
-        connection = await asyncpg.connect(store.plain_url)
-        await connection.execute("CREATE TABLE jobs (name text PRIMARY KEY, record bytea)")
-        return cls(connection)
+        return cls(await _with_a_table(store))
 
     async def claim(self, name: str, digest: bytes) -> bytes | None:
         query = """WITH new AS (INSERT INTO jobs VALUES ($1, $2) ON CONFLICT DO NOTHING)
@@ -124,6 +122,42 @@ class OnPostgres:
 
     async def finish(self, name: str, record: bytes) -> None:
         await self._connection.execute("UPDATE jobs SET record = $2 WHERE name = $1", name, record)
+
+
+class OnPostgresInBatches:
+    """For jobs without keys: steps that come during a commit share the next, with no cap or LRU."""
+
+    @classmethod
+    async def open(cls, store: Store) -> "OnPostgresInBatches":
+        return cls(await _with_a_table(store))
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+        self._due: dict[str, bytes] = {}
+        self._turn = asyncio.Lock()
+
+    async def claim(self, name: str, digest: bytes) -> None:
+        await self.finish(name, digest)
+
+    async def finish(self, name: str, record: bytes) -> None:
+        query = """INSERT INTO jobs SELECT * FROM unnest($1::text[], $2::bytea[])
+            ON CONFLICT (name) DO UPDATE SET record = excluded.record"""
+        (due := self._due)[name] = record
+        if len(due) == 1:  # The first of a batch sends it.
+            sent = self._sent = asyncio.Event()
+            async with self._turn:
+                await asyncio.sleep(0)
+                self._due = {}
+                await self._connection.execute(query, [*due], [*due.values()])
+            sent.set()
+        else:
+            await self._sent.wait()
+
+
+async def _with_a_table(store: Store) -> Any:
+    connection = await asyncpg.connect(store.plain_url)
+    await connection.execute("CREATE TABLE jobs (name text PRIMARY KEY, record bytea)")
+    return connection
 
 
 class OnSqlite:
@@ -158,8 +192,9 @@ class OnSqlite:
         self._db.execute(f"REPLACE INTO jobs VALUES {rows}", [it for row in due for it in row])
 
 
-async def open_ledger(store: Store) -> Ledger:
+async def open_ledger(store: Store, callers: int = 1) -> Ledger:
     if store.kind == MEMORY:
         return InMemory()
-    kinds: dict[str, Any] = {REDIS: OnRedis, POSTGRES: OnPostgres, SQLITE: OnSqlite}
+    on_postgres = OnPostgres if callers == 1 else OnPostgresInBatches
+    kinds: dict[str, Any] = {REDIS: OnRedis, POSTGRES: on_postgres, SQLITE: OnSqlite}
     return cast(Ledger, await kinds[store.kind].open(store))

@@ -35,7 +35,7 @@ async def with_longrun(trial: Trial, callers: int = 1) -> None:
 
 
 async def floor(trial: Trial, callers: int = 1) -> None:
-    ledger = await open_ledger(trial.store)
+    ledger = await open_ledger(trial.store, callers)
 
     async def run(number: int) -> None:
         assert await run_job(ledger, queues.async_echo, number) == number
@@ -175,6 +175,7 @@ _MANY_IN_FLIGHT: dict[tuple[str, float], dict[str, Side]] = {
     (POSTGRES, 8): {
         "procrastinate, in process": partial(procrastinate_in_process, callers=MANY),
         "procrastinate, own worker": partial(with_procrastinate, window=MANY),
+        FLOOR: _BUSY_FLOOR,
     },
 }
 _BUSY: dict[str, Side] = {"longrun": partial(with_longrun, callers=MANY)}

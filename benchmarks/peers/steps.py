@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from benchmarks.harness import POSTGRES, SQLITE, Side, Trial, contest
+from benchmarks.harness import FLOOR, POSTGRES, SQLITE, Side, Trial, contest
+from benchmarks.peers.jobs import floor
 from longrun import AsyncJobs, Kind, astep
 
 MANY = 100
@@ -122,7 +123,9 @@ def _one_at_a_time(steps: int, store: str) -> dict[str, Side]:
         "longrun": partial(with_longrun, steps),
         "DBOS": partial(with_dbos, steps),
     }
-    return sides | ({"Absurd": partial(with_absurd, steps)} if store == POSTGRES else {})
+    if store == POSTGRES:  # A job that ends at once need store no repeatable step.
+        sides |= {"Absurd": partial(with_absurd, steps), FLOOR: floor}
+    return sides
 
 
 def _many_in_flight(steps: int, store: str) -> dict[str, Side]:

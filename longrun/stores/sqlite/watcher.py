@@ -9,11 +9,12 @@ from longrun.stores.sqlite.connection import Locked
 from longrun.stores.sqlite.database import Database
 from longrun.stores.watchers import Watchers
 
-_NEWS = "SELECT id, stop_requested + appends FROM jobs INDEXED BY running WHERE state = 'running'"
+_NEWS = "SELECT id, stop_requested + appends FROM jobs WHERE +state = 'running' AND id IN ({})"
+_IDS_PER_READ = 500
 
 
 class Watcher(Watchers):
-    """While anyone waits, it reads one counter; only if that has moved, the running jobs."""
+    """While anyone waits, it reads one counter; only if that has moved, the watched jobs."""
 
     def __init__(self, db: Database, timers: Timers) -> None:
         super().__init__()
@@ -32,9 +33,8 @@ class Watcher(Watchers):
         except Locked:
             news = None
         if isinstance(news, dict):  # After an error, the waiters find it out when they next read.
-            # Listed after the read, so that no job that ended before it is missed.
-            told, self._told = self._told, {it: news.get(it, -1) for it in list(self.by_job)}
-            for job_id, count in self._told.items():
+            told, self._told = self._told, news
+            for job_id, count in news.items():
                 if count < 0 or count != told.get(job_id, 0):
                     self.wake(job_id)
         return bool(self.by_job)
@@ -43,5 +43,11 @@ class Watcher(Watchers):
         version = (self.db.query("PRAGMA data_version"), self.db.cursor)
         if version == self._version:
             return None
-        news, self._version = {row[0]: row[1] for row in self.db.query(_NEWS)}, version
+        # Listed after the counter is read, so a job that is watched later can only move it again.
+        ids = list(self.by_job)
+        news = dict.fromkeys(ids, -1)
+        for start in range(0, len(ids), _IDS_PER_READ):
+            some = ids[start : start + _IDS_PER_READ]
+            news.update(self.db.query(_NEWS.format(",".join("?" * len(some))), some))
+        self._version = version
         return news
