@@ -35,7 +35,7 @@ def draw_ratios(rows: Sequence[Ratio], file: Path) -> None:
     ticks = [0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 50, 100]
     axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     axes.minorticks_off()
-    axes.set_xlim(min(ends) * 0.9, max(ends) * 4)
+    axes.set_xlim(min(ends) * 0.9, max(ends) * 7)
     axes.set_yticks(range(len(rows)), [f"{row.work} ({row.store})" for row in rows], fontsize=9)
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.axvline(1, color="#444", linewidth=0.8)
