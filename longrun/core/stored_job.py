@@ -45,6 +45,10 @@ class Snapshot(Struct, frozen=True, gc=False):
     position: int = 0  # Rises with each job of the account, and orders its list.
     head: Answer | None = None  # Of an answer that grows, where it was asked for. It has no body.
 
+    def awaits_another_attempt(self) -> bool:
+        """As `StoredJob`'s, at the moment when it was read."""
+        return self.state is RUNNING and 0 < self.time_to_live <= self.claim.resume_within
+
 
 class StoredJob(Struct, eq=False, gc=False):
     """`now` is the wall clock, and `lease_now` the store's own clock for leases."""

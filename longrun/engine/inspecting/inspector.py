@@ -51,7 +51,7 @@ class Inspector:
         steps, count = last.steps, last.step_count
         if not steps and job.state in UNFINISHED:  # No outcome has brought them.
             history = await History.read(runtime, self._store, job.claim)
-            is_under_way = job.state is RUNNING and not JobSummary(job).awaits_worker
+            is_under_way = job.state is RUNNING and not job.awaits_another_attempt()
             timeline = Timeline(history.timings(job.attempt if is_under_way else 0))
             steps, count = timeline.steps(), timeline.count
         if job.state not in (RUNNING, COMPLETED, EXPIRED) and not last.error:

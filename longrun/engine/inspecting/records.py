@@ -62,8 +62,7 @@ class JobSummary(Job):
     @property
     def awaits_worker(self) -> bool:
         """Whether it is resumable, and no worker has taken it up since the last one left."""
-        job = self._job
-        return job.state is RUNNING and 0 < job.time_to_live <= job.claim.resume_within
+        return self._job.awaits_another_attempt()
 
     @property
     def attempt(self) -> int:
@@ -158,9 +157,9 @@ class JobRecord(JobSummary):
     def _attempt_of(self, note: Note) -> JobAttempt:
         started_at = self.started_at if note.attempt == 1 else note.started_at
         ended_at, outcome = note.ended_at, note.ending or "lost"
-        if note.attempt == self.attempt and not note.ending:
+        if note.attempt == self.attempt and not note.ending and not self.awaits_worker:
             if self.outcome is RUNNING:
-                outcome = outcome if self.awaits_worker else RUNNING
+                outcome = RUNNING
             elif self.abandoned or self.outcome is not State.INTERRUPTED:
                 ended_at = self.started_at + self.elapsed
                 outcome = ABANDONED if self.abandoned else self.outcome
